@@ -1,0 +1,54 @@
+//! Carries a syscall's arguments from its entry to its exit, where the result is.
+
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::LruHashMap;
+use aya_ebpf::programs::TracePointContext;
+
+use crate::kernel::{self, File, Syscall};
+
+#[repr(u32)]
+#[derive(Clone, Copy)]
+pub enum Verb {
+    Append,
+    Read,
+    Seek,
+    Sendfile,
+    Rename,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Call {
+    pub verb: Verb,
+    pub number: u32,
+    /// The file, or a rename's dentry.
+    pub subject: u64,
+    /// The socket of a sendfile, or a rename's inode.
+    pub other: u64,
+    pub offset: u64,
+    pub entered_ns: u64,
+}
+
+impl Call {
+    #[inline(always)]
+    pub fn on(verb: Verb, file: File) -> Self {
+        Self { verb, number: 0, subject: file.0, other: 0, offset: 0, entered_ns: kernel::now_ns() }
+    }
+}
+
+/// By thread. Only calls on watched files are here.
+#[map]
+static CALLS: LruHashMap<u32, Call> = LruHashMap::with_max_entries(8192, 0);
+
+#[inline(always)]
+pub fn remember(context: &TracePointContext, call: Call) {
+    let _ = CALLS.insert(kernel::thread(), Call { number: context.number(), ..call }, 0);
+}
+
+#[inline(always)]
+pub fn take(context: &TracePointContext) -> Option<Call> {
+    let thread = kernel::thread();
+    let call = *kernel::entry(CALLS.get_ptr_mut(thread))?;
+    let _ = CALLS.remove(thread);
+    (call.number == context.number()).then_some(call)
+}

@@ -1,0 +1,144 @@
+//! The probes: syscall tracepoints that turn activity on watched files into ring buffer records.
+//!
+//! | Program | Hooks | Records |
+//! |---|---|---|
+//! | `opened` | exit of the open calls | `Opened` |
+//! | `enter_write` | write, writev, pwrite64, sendto | `Appended`; `Sending` for a file just read |
+//! | `enter_read`, `enter_pread` | read, pread64 | `Sending`, `Sent` |
+//! | `enter_seek` | lseek | `Sent`; `Watching` |
+//! | `enter_sendfile` | sendfile | `Sending`, `Sent` |
+//! | `enter_close` | close | `Closed`, `Sent` |
+//! | `enter_rename`, `enter_renameat` | the rename calls | `Renamed` |
+//! | `leave` | exit of all that need a result | on behalf of the entry |
+//!
+//! They only observe: no call is delayed by more than a bounded walk up its file's folders.
+
+#![no_std]
+#![no_main]
+
+mod calls;
+mod kernel;
+mod renames;
+mod report;
+mod transfers;
+mod watched;
+
+use aya_ebpf::macros::tracepoint;
+use aya_ebpf::programs::TracePointContext;
+use hadoopwatch_ebpf::{Kind, ROOT_BITS, interest};
+
+use crate::calls::{Call, Verb};
+use crate::kernel::{File, Syscall, settings};
+
+#[tracepoint]
+fn opened(context: TracePointContext) {
+    let Some(file) = File::of(context.result() as u64) else { return };
+    transfers::forget(file);
+    if watched::opened(file) & interest::OPEN != 0 && !file.is_writable() {
+        report::file(Kind::Opened, file.dentry());
+    }
+}
+
+#[tracepoint]
+fn enter_write(context: TracePointContext) {
+    let Some(file) = File::of(context.argument(0)) else { return };
+    if file.inode().is_socket() {
+        transfers::socket_written(file);
+    } else if watched::verdict(file).is_some_and(|verdict| verdict.interest & interest::APPEND != 0) {
+        calls::remember(&context, Call::on(Verb::Append, file));
+    }
+}
+
+#[tracepoint]
+fn enter_read(context: TracePointContext) {
+    if let Some(file) = File::of(context.argument(0)) {
+        reading(&context, file, None);
+    }
+}
+
+#[tracepoint]
+fn enter_pread(context: TracePointContext) {
+    if let Some(file) = File::of(context.argument(0)) {
+        reading(&context, file, Some(context.argument(3)));
+    }
+}
+
+#[inline(always)]
+fn reading(context: &TracePointContext, file: File, offset: Option<u64>) {
+    let Some(verdict) = watched::verdict(file) else { return };
+    verdict.signalled = 0;
+    if verdict.is_served_by_caller() {
+        let offset = offset.unwrap_or_else(|| file.position());
+        calls::remember(context, Call { offset, ..Call::on(Verb::Read, file) });
+    }
+}
+
+#[tracepoint]
+fn enter_seek(context: TracePointContext) {
+    let Some(file) = File::of(context.argument(0)) else { return };
+    let offset = context.argument(1);
+    if offset & !ROOT_BITS == settings().secret {
+        watched::add_root(&context, file.dentry(), (offset & ROOT_BITS) as u32);
+    } else if watched::verdict(file).is_some_and(|verdict| verdict.is_served_by_caller()) {
+        calls::remember(&context, Call::on(Verb::Seek, file));
+    }
+}
+
+#[tracepoint]
+fn enter_sendfile(context: TracePointContext) {
+    let Some(file) = File::of(context.argument(1)) else { return };
+    if watched::verdict(file).is_none_or(|verdict| verdict.interest & interest::SEND == 0) {
+        return;
+    }
+    let Some(socket) = File::of(context.argument(0)).filter(|to| to.inode().is_socket()) else { return };
+    // The kernel overwrites the caller's offset, so it is read now.
+    let offset = kernel::user_word(context.argument(2)).unwrap_or_else(|| file.position());
+    calls::remember(&context, Call { offset, other: socket.0, ..Call::on(Verb::Sendfile, file) });
+}
+
+#[tracepoint]
+fn enter_close(context: TracePointContext) {
+    let Some(file) = File::of(context.argument(0)).filter(|file| file.inode().is_regular()) else { return };
+    transfers::closed(file);
+    if file.is_writable() && watched::root_of(file.dentry()).is_some() {
+        renames::closed(file);
+        if watched::interest_in(file.dentry()) & interest::PUBLISH != 0 {
+            report::file(Kind::Closed, file.dentry());
+        }
+    }
+}
+
+#[tracepoint]
+fn enter_rename(context: TracePointContext) {
+    renames::begin(&context, context.argument(0));
+}
+
+#[tracepoint]
+fn enter_renameat(context: TracePointContext) {
+    renames::begin(&context, context.argument(1));
+}
+
+#[tracepoint]
+fn leave(context: TracePointContext) {
+    let Some(call) = calls::take(&context) else { return };
+    let Ok(result) = u64::try_from(context.result()) else { return };
+    match call.verb {
+        Verb::Append => watched::appended(File(call.subject)),
+        Verb::Rename => renames::done(&call),
+        Verb::Seek => transfers::moved(&Call { offset: result, ..call }, 0),
+        Verb::Read | Verb::Sendfile if result > 0 => transfers::moved(&call, result),
+        Verb::Read | Verb::Sendfile => {}
+    }
+}
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    // Unreachable: the verifier refuses a program that could get here.
+    loop {}
+}
+
+#[expect(unsafe_code, reason = "the loader reads this section by name")]
+#[unsafe(link_section = "license")]
+#[unsafe(no_mangle)]
+// The kernel offers its memory-reading helpers only to programs that declare a GPL-compatible licence.
+static LICENSE: [u8; 13] = *b"Dual MIT/GPL\0";

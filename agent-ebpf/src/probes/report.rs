@@ -1,0 +1,77 @@
+//! Writes records to the ring buffer, and counts those that do not fit.
+
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::{PerCpuArray, RingBuf};
+use hadoopwatch_ebpf::{Header, Kind, MAX_DEPTH, MAX_PATH, Transfer};
+
+use crate::kernel::{self, Dentry};
+use crate::watched;
+
+/// The longest name, and its NUL.
+const NAME: usize = 256;
+
+/// The agent chooses the size.
+#[map]
+static RECORDS: RingBuf = RingBuf::with_byte_size(4096, 0);
+
+#[map]
+static DROPPED: PerCpuArray<u64> = PerCpuArray::with_max_entries(1, 0);
+
+/// A record is too large for the stack.
+#[map]
+static DRAFT: PerCpuArray<Draft> = PerCpuArray::with_max_entries(1, 0);
+
+#[repr(C)]
+struct Draft {
+    header: Header,
+    path: [u8; MAX_PATH + NAME],
+    /// Kept in the map, where the verifier does not follow its value through every turn of the loop.
+    used: usize,
+}
+
+#[inline(always)]
+pub fn root(root: u32) {
+    if let Some(draft) = kernel::entry(DRAFT.get_ptr_mut(0)) {
+        draft.used = 0;
+        submit(draft, Kind::Watching, root);
+    }
+}
+
+#[inline(always)]
+pub fn transfer(kind: Kind, dentry: Dentry, transfer: &Transfer) {
+    if let Some(draft) = kernel::entry(DRAFT.get_ptr_mut(0)) {
+        draft.header.transfer = *transfer;
+        file(kind, dentry);
+    }
+}
+
+/// Says whether the record went out. A file that is below no root never yields one.
+#[inline(never)]
+pub fn file(kind: Kind, mut dentry: Dentry) -> bool {
+    let Some(draft) = kernel::entry(DRAFT.get_ptr_mut(0)) else { return false };
+    let device = dentry.inode().device();
+    draft.used = 0;
+    for _ in 0..MAX_DEPTH {
+        let at = kernel::opaque(&draft.used) & (MAX_PATH - 1);
+        let length = dentry.name(&mut draft.path[at..at + NAME]);
+        draft.used = kernel::opaque(&draft.used) + length + 1;
+        dentry = dentry.parent();
+        if let Some(root) = watched::root_at(device, dentry) {
+            return submit(draft, kind, root);
+        }
+    }
+    false
+}
+
+#[inline(always)]
+fn submit(draft: &mut Draft, kind: Kind, root: u32) -> bool {
+    draft.header.kind = kind;
+    draft.header.root = root;
+    draft.header.time_ns = kernel::now_ns();
+    let used = kernel::opaque(&draft.used);
+    let sent = used <= MAX_PATH && RECORDS.output::<[u8]>(kernel::prefix(draft, size_of::<Header>() + used), 0).is_ok();
+    if !sent && let Some(dropped) = kernel::entry(DROPPED.get_ptr_mut(0)) {
+        *dropped += 1;
+    }
+    sent
+}

@@ -1,0 +1,112 @@
+//! Sums the calls that send a file into transfers: a start, sparse progress and an end.
+//!
+//! sendfile names its socket. A server that seeks and reads instead gets its peer from the next
+//! socket that the same thread writes to. Reads that reach no socket are never reported.
+
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::LruHashMap;
+use hadoopwatch_ebpf::{Kind, Transfer};
+
+use crate::calls::Call;
+use crate::kernel::{self, File};
+use crate::report;
+
+const PROGRESS_EVERY_NS: u64 = 200_000_000;
+
+#[repr(C)]
+struct Run {
+    transfer: Transfer,
+    /// Zero until the peer is known.
+    socket: u64,
+    reported_ns: u64,
+    /// A forked child closes its copies of our descriptors, which ends nothing.
+    process: u64,
+}
+
+/// By `struct file`, since a server's threads share their connections.
+#[map]
+static RUNS: LruHashMap<u64, Run> = LruHashMap::with_max_entries(16384, 0);
+
+/// The file that a thread has read and not yet sent.
+#[map]
+static UNSENT: LruHashMap<u32, u64> = LruHashMap::with_max_entries(4096, 0);
+
+/// A call moved `bytes` from `call.offset`. A seek moves none, but its time is the transfer's start.
+#[inline(always)]
+pub fn moved(call: &Call, bytes: u64) {
+    let file = File(call.subject);
+    let Some(run) = run_at(file, call) else { return };
+    run.transfer.bytes += bytes;
+    if run.socket != 0 {
+        if call.entered_ns.saturating_sub(run.reported_ns) >= PROGRESS_EVERY_NS {
+            announce(file, run);
+        }
+    } else if call.other != 0 {
+        connect(file, run, File(call.other));
+    } else if bytes > 0 {
+        let _ = UNSENT.insert(kernel::thread(), file.0, 0);
+    }
+}
+
+/// The run that the call continues, or else a new one.
+#[inline(always)]
+fn run_at(file: File, call: &Call) -> Option<&'static mut Run> {
+    if let Some(run) = kernel::entry(RUNS.get_ptr_mut(file.0)) {
+        let same_socket = call.other == 0 || run.socket == 0 || run.socket == call.other;
+        if same_socket && call.offset == run.transfer.offset + run.transfer.bytes {
+            return Some(run);
+        }
+        end(file, run);
+    }
+    let transfer = Transfer { started_ns: call.entered_ns, offset: call.offset, bytes: 0, peer: [0; 16], peer_port: 0 };
+    let _ = RUNS.insert(file.0, Run { transfer, socket: 0, reported_ns: 0, process: kernel::process().into() }, 0);
+    kernel::entry(RUNS.get_ptr_mut(file.0))
+}
+
+#[inline(always)]
+pub fn socket_written(socket: File) {
+    let thread = kernel::thread();
+    let Some(&mut file) = kernel::entry(UNSENT.get_ptr_mut(thread)) else { return };
+    let _ = UNSENT.remove(thread);
+    if let Some(run) = kernel::entry(RUNS.get_ptr_mut(file)).filter(|run| run.socket == 0) {
+        connect(File(file), run, socket);
+    }
+}
+
+#[inline(always)]
+pub fn closed(file: File) {
+    if let Some(run) = kernel::entry(RUNS.get_ptr_mut(file.0)).filter(|run| run.process == kernel::process().into()) {
+        end(file, run);
+        let _ = RUNS.remove(file.0);
+    }
+}
+
+/// Drops what a killed server left at the address of a newly opened file.
+#[inline(always)]
+pub fn forget(file: File) {
+    if RUNS.get_ptr(file.0).is_some() {
+        let _ = RUNS.remove(file.0);
+    }
+}
+
+#[inline(always)]
+fn connect(file: File, run: &mut Run, socket: File) {
+    let Some((peer, port)) = socket.peer() else { return };
+    run.socket = socket.0;
+    run.transfer.peer = peer;
+    run.transfer.peer_port = port.into();
+    announce(file, run);
+}
+
+#[inline(always)]
+fn announce(file: File, run: &mut Run) {
+    run.reported_ns = kernel::now_ns();
+    report::transfer(Kind::Sending, file.dentry(), &run.transfer);
+}
+
+#[inline(always)]
+fn end(file: File, run: &Run) {
+    if run.socket != 0 {
+        report::transfer(Kind::Sent, file.dentry(), &run.transfer);
+    }
+}

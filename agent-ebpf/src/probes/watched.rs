@@ -1,0 +1,125 @@
+//! Decides whether a file is watched: by its name, and by the folders above it.
+
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::{HashMap, LruHashMap};
+use aya_ebpf::programs::TracePointContext;
+use aya_log_ebpf::{debug, error};
+use hadoopwatch_ebpf::{Kind, MAX_DEPTH, MAX_ROOTS, interest};
+
+use crate::kernel::{self, Dentry, File, settings};
+use crate::report;
+
+/// A root's number, by device and inode number.
+#[map]
+static ROOTS: HashMap<[u64; 2], u32> = HashMap::with_max_entries(MAX_ROOTS, 0);
+
+/// By the inode's address. It is only a cache: a miss decides again, which is how descriptors
+/// from before the agent's start are picked up, and why no entry needs removing.
+#[map]
+static VERDICTS: LruHashMap<u64, Verdict> = LruHashMap::with_max_entries(16384, 0);
+
+#[repr(C)]
+pub struct Verdict {
+    pub interest: u32,
+    /// An `Appended` record is out, and nobody has read the file since.
+    pub signalled: u32,
+    /// The process that last opened the file, or zero.
+    opener: u32,
+}
+
+impl Verdict {
+    /// A process that was handed the descriptor reads for itself, and is no server.
+    #[inline(always)]
+    pub fn is_served_by_caller(&self) -> bool {
+        self.interest & interest::SEND != 0 && (self.opener == 0 || self.opener == kernel::process())
+    }
+}
+
+#[inline(always)]
+pub fn add_root(context: &TracePointContext, folder: Dentry, root: u32) {
+    let inode = folder.inode();
+    if ROOTS.insert([inode.device(), inode.number()], root, 0).is_err() {
+        error!(context, "no room for watched folder {}", root);
+        return;
+    }
+    debug!(context, "watched folder {} is inode {} on device {:x}", root, inode.number(), inode.device());
+    report::root(root);
+}
+
+#[inline(always)]
+pub fn root_at(device: u64, folder: Dentry) -> Option<u32> {
+    kernel::entry(ROOTS.get_ptr_mut([device, folder.inode().number()])).copied()
+}
+
+#[inline(always)]
+pub fn root_of(file: Dentry) -> Option<u32> {
+    u32::try_from(search(file.0)).ok()
+}
+
+/// Not inlined, so that its loop is in the object once.
+#[inline(never)]
+fn search(file: u64) -> i64 {
+    let mut dentry = Dentry(file);
+    let device = dentry.inode().device();
+    for _ in 0..MAX_DEPTH {
+        let parent = dentry.parent();
+        if parent == dentry {
+            break;
+        }
+        if let Some(root) = root_at(device, parent) {
+            return root.into();
+        }
+        dentry = parent;
+    }
+    -1
+}
+
+/// What the rules say of a file's name, wherever it is.
+#[inline(never)]
+pub fn interest_in(file: Dentry) -> u32 {
+    let (head, tail) = file.name_ends();
+    let rule = settings().rules.iter().find(|rule| rule.matches(head, tail));
+    rule.map_or(0, |rule| rule.interest as u32)
+}
+
+#[inline(always)]
+fn decide(file: File) -> u32 {
+    let dentry = file.dentry();
+    let interest = interest_in(dentry);
+    if interest != 0 && file.inode().is_regular() && root_of(dentry).is_some() { interest } else { 0 }
+}
+
+/// Decides afresh, since the inode's address may have been another file's, or the file has moved.
+#[inline(always)]
+pub fn opened(file: File) -> u32 {
+    let (inode, interest) = (file.inode().0, decide(file));
+    if interest != 0 || VERDICTS.get_ptr(inode).is_some() {
+        let _ = VERDICTS.insert(inode, Verdict { interest, signalled: 0, opener: kernel::process() }, 0);
+    }
+    interest
+}
+
+#[inline(always)]
+pub fn verdict(file: File) -> Option<&'static mut Verdict> {
+    let inode = file.inode();
+    if let Some(known) = kernel::entry(VERDICTS.get_ptr_mut(inode.0)) {
+        return Some(known);
+    }
+    if !inode.is_regular() {
+        return None;
+    }
+    let _ = VERDICTS.insert(inode.0, Verdict { interest: decide(file), signalled: 0, opener: 0 }, 0);
+    kernel::entry(VERDICTS.get_ptr_mut(inode.0))
+}
+
+#[inline(always)]
+pub fn appended(file: File) {
+    let Some(verdict) = kernel::entry(VERDICTS.get_ptr_mut(file.inode().0)) else { return };
+    if verdict.signalled == 0 {
+        // Set before the record goes out, or the agent's read could be overwritten by it.
+        verdict.signalled = 1;
+        if !report::file(Kind::Appended, file.dentry()) {
+            verdict.signalled = 0;
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! `check`: attaches the probes for real, and has them report files of our own.
+
+use std::fs::{self, File};
+use std::io::Write;
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::activity::What;
+use crate::files::Root;
+use crate::hadoop;
+use crate::probes::Probes;
+
+const OFFSET: u64 = 3;
+const BYTES: usize = 4;
+
+pub fn run(out: &mut impl Write) -> Result<()> {
+    let mut probes = Probes::attach(hadoop::RULES, 64 << 10)?;
+    let folder = tempfile::tempdir().context("cannot make a folder for the test files")?;
+    probes.watch(&Root::open(folder.path())?)?;
+    writeln!(out, "ok  the probes are attached")?;
+
+    let path = |name: &str| folder.path().join(name);
+    fs::write(path("syslog"), "a line\n")?;
+    fs::write(path("spill"), "0123456789")?;
+    fs::rename(path("spill"), path("file.out.index"))?;
+    fs::write(path("file.out"), "0123456789")?;
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("cannot listen on loopback")?;
+    let address = listener.local_addr()?;
+    let socket = TcpStream::connect(address).context("cannot connect on loopback")?;
+    rustix::fs::sendfile(&socket, File::open(path("file.out"))?, Some(&mut { OFFSET }), BYTES)?;
+
+    let seen = probes.wait(Duration::from_secs(1))?;
+    let is_ours = |what: &What| {
+        matches!(what, What::Sent(transfer) if transfer.ended
+            && (transfer.offset, transfer.bytes) == (OFFSET, BYTES as u64)
+            && (transfer.peer.parse(), transfer.peer_port) == (Ok(address.ip()), address.port().into()))
+    };
+    let mut expect = |name: &str, fits: &dyn Fn(&What) -> bool, sight: &str| -> Result<()> {
+        let found = seen.iter().any(|activity| activity.place.path().ends_with(name) && fits(&activity.what));
+        ensure!(found, "the probes did not report {sight}");
+        Ok(writeln!(out, "ok  they report {sight}")?)
+    };
+    expect("syslog", &|what| *what == What::Appended, "a write to a log")?;
+    expect("file.out.index", &|what| *what == What::Published, "an index that is renamed into place")?;
+    expect("file.out", &is_ours, "a transfer's offset, bytes and peer")
+}

@@ -1,0 +1,83 @@
+//! The options of `run`: flags, which override a TOML file with the same names.
+
+use std::fs;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use serde::Deserialize;
+use tonic::transport::Endpoint;
+
+use crate::identity::Identity;
+
+const METRICS: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 9752);
+const RING_KIB: u32 = 1024;
+
+#[derive(Clone, Copy, Debug, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Backend {
+    /// The best that the host allows
+    Auto,
+    Ebpf,
+}
+
+#[derive(Debug, Default, Deserialize, clap::Args)]
+#[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
+pub struct RunOptions {
+    /// The controller's --listen address, like http://127.0.0.1:9750
+    #[arg(long, value_name = "URL")]
+    controller: Option<String>,
+    /// The name to report this host under [default: its host name]
+    #[arg(long, value_name = "NAME")]
+    host: Option<String>,
+    /// A folder of Hadoop's logs, local files or blocks; may be repeated
+    #[arg(long, value_name = "DIR")]
+    watch: Vec<PathBuf>,
+    /// How to learn of file activity [default: auto]
+    #[arg(long)]
+    backend: Option<Backend>,
+    /// Where to serve /metrics [default: 127.0.0.1:9752]
+    #[arg(long, value_name = "ADDR")]
+    metrics: Option<SocketAddr>,
+    /// The size of the kernel's ring buffer [default: 1024]
+    #[arg(long, value_name = "KIB")]
+    ring_kib: Option<u32>,
+    /// A TOML file with these options
+    #[arg(long, value_name = "FILE")]
+    #[serde(skip)]
+    config: Option<PathBuf>,
+}
+
+pub struct Config {
+    pub(crate) controller: Endpoint,
+    pub(crate) identity: Identity,
+    pub(crate) watch: Vec<PathBuf>,
+    pub(crate) metrics: SocketAddr,
+    pub(crate) ring_bytes: u32,
+}
+
+impl RunOptions {
+    pub fn resolve(self) -> Result<Config> {
+        let file = match &self.config {
+            Some(path) => {
+                let text = fs::read_to_string(path).with_context(|| path.display().to_string())?;
+                toml::from_str(&text).with_context(|| path.display().to_string())?
+            }
+            None => Self::default(),
+        };
+        let url = self.controller.or(file.controller).context("name the controller with --controller URL")?;
+        ensure!(url.starts_with("http://"), "--controller {url}: expected a URL like http://127.0.0.1:9750");
+        let watch = if self.watch.is_empty() { file.watch } else { self.watch };
+        ensure!(!watch.is_empty(), "name at least one folder with --watch DIR");
+        let ring_kib = self.ring_kib.or(file.ring_kib).unwrap_or(RING_KIB);
+        ensure!((4..=1 << 20).contains(&ring_kib), "--ring-kib {ring_kib}: expected 4 to 1048576");
+        let (Backend::Auto | Backend::Ebpf) = self.backend.or(file.backend).unwrap_or(Backend::Auto);
+        Ok(Config {
+            controller: Endpoint::from_shared(url.clone()).with_context(|| format!("--controller {url}"))?,
+            identity: Identity::of_this_host(self.host.or(file.host))?,
+            watch,
+            metrics: self.metrics.or(file.metrics).unwrap_or(METRICS),
+            ring_bytes: ring_kib * 1024,
+        })
+    }
+}

@@ -1,0 +1,104 @@
+//! Watched folders, and opening files without leaving them.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use rustix::fs::OFlags;
+
+#[derive(Debug)]
+pub struct Root {
+    path: PathBuf,
+    folder: Dir,
+}
+
+impl Root {
+    /// The operator chose this path, so its symlinks are followed.
+    pub fn open(path: &Path) -> io::Result<Arc<Self>> {
+        let path = path.canonicalize()?;
+        // cap-std would open it with O_PATH, which the probes' registration cannot use.
+        let folder = rustix::fs::open(&path, OFlags::DIRECTORY | OFlags::CLOEXEC, rustix::fs::Mode::empty())?;
+        Ok(Arc::new(Self { path, folder: Dir::from_std_file(folder.into()) }))
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn place(self: &Arc<Self>, relative: impl AsRef<Path>) -> Place {
+        Place { root: Arc::clone(self), path: self.path.join(relative) }
+    }
+}
+
+impl AsFd for Root {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.folder.as_fd()
+    }
+}
+
+/// A path below a root.
+#[derive(Clone, Debug)]
+pub struct Place {
+    root: Arc<Root>,
+    path: PathBuf,
+}
+
+impl Place {
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Opens a regular file. No symlink leads out of the root, and a FIFO does not block.
+    pub fn open(&self) -> io::Result<File> {
+        let relative = self.path.strip_prefix(&self.root.path).map_err(io::Error::other)?;
+        let flags = OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::NOFOLLOW;
+        let mut options = OpenOptions::new();
+        options.read(true).custom_flags(flags.bits().cast_signed());
+        let file = self.root.folder.open_with(relative, &options)?.into_std();
+        if !file.metadata()?.is_file() {
+            return Err(io::Error::other("not a regular file"));
+        }
+        Ok(file)
+    }
+
+    pub fn read(&self, limit: usize) -> io::Result<Vec<u8>> {
+        let file = self.open()?;
+        let size = file.metadata()?.len();
+        if size > limit as u64 {
+            return Err(io::Error::other(format!("{size} bytes, and the limit for this kind of file is {limit}")));
+        }
+        let mut content = Vec::with_capacity(size as usize);
+        file.take(limit as u64).read_to_end(&mut content)?;
+        Ok(content)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn only_regular_files_below_the_root_and_the_limit_are_read() {
+        let folder = tempfile::tempdir().unwrap();
+        let watched = folder.path().join("watched");
+        fs::create_dir(&watched).unwrap();
+        fs::write(folder.path().join("outside"), "x").unwrap();
+        fs::write(watched.join("plain"), "abc").unwrap();
+        symlink(folder.path().join("outside"), watched.join("link")).unwrap();
+        symlink(folder.path(), watched.join("up")).unwrap();
+        rustix::fs::mkfifoat(rustix::fs::CWD, watched.join("fifo"), rustix::fs::Mode::RWXU).unwrap();
+
+        let root = Root::open(&watched).unwrap();
+        assert_eq!(root.place("plain").read(3).unwrap(), b"abc");
+        assert!(root.place("plain").read(2).unwrap_err().to_string().contains("limit"));
+        for name in ["link", "up/outside", "../outside", "fifo"] {
+            assert!(root.place(name).read(9).is_err(), "{name}");
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! The MapReduce ApplicationMaster's log, which in Hadoop 2 and 3 is the only record of placement.
+
+use hadoopwatch_proto::{Job, Progress};
+
+use super::messages::{Message, attempt, job};
+
+pub(super) const MESSAGES: &[Message] = &[
+    Message {
+        mark: "Created MRAppMaster for application ",
+        pattern: r"for application (appattempt_\d+_\d+_(\d+))",
+        facts: |part, _| {
+            let generation = part[2].parse::<u32>().ok()?.checked_sub(1)?;
+            job(&part[1], Job { generation, state: Progress::Running.into(), ..Job::default() })
+        },
+    },
+    Message {
+        mark: ". Number of splits = ",
+        pattern: r"Input size for job (job_\w+) = -?\d+\. Number of splits = (\d+)",
+        facts: |part, _| job(&part[1], Job { maps: Some(part[2].parse().ok()?), ..Job::default() }),
+    },
+    Message {
+        mark: "Number of reduces for job ",
+        pattern: r"Number of reduces for job (job_\w+) = (\d+)",
+        facts: |part, _| job(&part[1], Job { reduces: Some(part[2].parse().ok()?), ..Job::default() }),
+    },
+    Message {
+        mark: "Job Transitioned from ",
+        pattern: r"(job_\d+_\d+) ?Job Transitioned from [A-Z_]+ to ([A-Z_]+)",
+        facts: |part, _| job(&part[1], Job { state: progress(&part[2]).into(), ..Job::default() }),
+    },
+    // The brackets really are unbalanced, and the port is not the shuffle's.
+    Message {
+        mark: " using containerId: ",
+        pattern: r"\[(attempt_\w+)\] using containerId: \[\w+ on NM: \[(\S+):\d+\]",
+        facts: |part, _| attempt(&part[1], Progress::Running, Some(&part[2])),
+    },
+    Message {
+        mark: " TaskAttempt Transitioned from ",
+        pattern: r"(attempt_\w+) TaskAttempt Transitioned from [A-Z_]+ to ([A-Z_]+)",
+        facts: |part, _| attempt(&part[1], progress(&part[2]), None),
+    },
+    Message {
+        mark: " to FAILED, event type is ",
+        pattern: r"(attempt_\w+) transitioned from state [A-Z_]+ to FAILED",
+        facts: |part, _| attempt(&part[1], Progress::Failed, None),
+    },
+    Message {
+        mark: "Task succeeded with attempt ",
+        pattern: r"Task succeeded with attempt (attempt_\w+)",
+        facts: |part, _| attempt(&part[1], Progress::Succeeded, None),
+    },
+];
+
+/// A job's or an attempt's state. The clean-up states already tell how it ends, except that a
+/// success in clean-up may still lose to a speculative twin, which the next line then says.
+fn progress(state: &str) -> Progress {
+    match state {
+        "NEW" | "UNASSIGNED" => Progress::Waiting,
+        _ if state.starts_with("SUCCE") => Progress::Succeeded,
+        _ if state.starts_with("KILL") => Progress::Killed,
+        _ if state.starts_with("FAIL") || state == "ERROR" => Progress::Failed,
+        _ => Progress::Running,
+    }
+}

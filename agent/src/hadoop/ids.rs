@@ -1,0 +1,110 @@
+//! Hadoop's names for jobs and attempts. Their numbers can overflow 64 bits, so they stay text.
+
+use std::path::Path;
+
+use hadoopwatch_proto::{Attempt, Progress, ShuffleRead};
+
+/// A restarted ApplicationMaster numbers its attempts from the next thousand.
+const ATTEMPTS_PER_MASTER: u32 = 1000;
+
+/// `attempt_<cluster>_<job>_<m or r>_<task>_<retry>`.
+#[derive(Debug, PartialEq, Eq)]
+pub struct AttemptId {
+    pub text: String,
+    pub job: String,
+    pub is_map: bool,
+    pub task: u32,
+    retry: u32,
+}
+
+impl AttemptId {
+    pub fn parse(text: &str) -> Option<Self> {
+        let ["attempt", cluster, job, role @ ("m" | "r"), task, retry] = text.split('_').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        Some(Self {
+            text: text.to_owned(),
+            job: job_id(cluster, job)?,
+            is_map: role == "m",
+            task: task.parse().ok()?,
+            retry: retry.parse().ok()?,
+        })
+    }
+
+    /// The innermost folder that is named after an attempt. Hadoop 1's committer puts `_` in front.
+    pub fn in_path(path: &Path) -> Option<Self> {
+        names(path).find_map(|name| Self::parse(name.trim_start_matches('_')))
+    }
+
+    pub fn fact(self, state: Progress, host: Option<&str>) -> Attempt {
+        let reads = ShuffleRead {
+            first_partition: self.task,
+            end_partition: self.task.saturating_add(1),
+            ..ShuffleRead::default()
+        };
+        Attempt {
+            job: self.job,
+            attempt: self.text,
+            retry: self.retry,
+            generation: self.retry / ATTEMPTS_PER_MASTER,
+            state: state.into(),
+            host: host.map(str::to_owned),
+            map: self.is_map.then_some(self.task),
+            reads: (!self.is_map).then_some(reads),
+        }
+    }
+}
+
+/// The job that a job, application, application attempt or task id belongs to.
+pub fn job_of(id: &str) -> Option<String> {
+    let mut parts = id.split('_');
+    let known = matches!(parts.next()?, "job" | "application" | "appattempt" | "task" | "attempt");
+    job_id(parts.next().filter(|_| known)?, parts.next()?)
+}
+
+/// The job that the innermost such folder is named after.
+pub fn job_in_path(path: &Path) -> Option<String> {
+    names(path).find_map(job_of)
+}
+
+/// Tez names an output `attempt_<cluster>_<application>_<dag>_<vertex>_<task>_<retry>_<output>`.
+pub fn tez_application(path: &Path) -> Option<String> {
+    let folder = path.parent()?.file_name()?.to_str()?;
+    let parts: Vec<&str> = folder.strip_prefix("attempt_")?.split('_').collect();
+    (parts.len() >= 7 && parts.iter().all(|part| is_number(part)))
+        .then(|| format!("application_{}_{}", parts[0], parts[1]))
+}
+
+fn job_id(cluster: &str, job: &str) -> Option<String> {
+    (is_number(cluster) && is_number(job)).then(|| format!("job_{cluster}_{job}"))
+}
+
+fn is_number(text: &str) -> bool {
+    (1..=40).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+fn names(path: &Path) -> impl Iterator<Item = &str> {
+    path.iter().rev().filter_map(|name| name.to_str())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_attempt_knows_its_job_task_and_master() {
+        let path = Path::new("/out/_temporary/_attempt_202310231907505449250112946481805_0003_r_000127_1002/part");
+        let fact = AttemptId::in_path(path).unwrap().fact(Progress::Running, None);
+        assert_eq!(fact.job, "job_202310231907505449250112946481805_0003");
+        assert_eq!((fact.retry, fact.generation, fact.map), (1002, 1, None));
+        assert_eq!(fact.reads.map(|reads| reads.first_partition..reads.end_partition), Some(127..128));
+    }
+
+    #[test]
+    fn tez_is_told_from_mapreduce() {
+        let tez = Path::new("output/attempt_17_0004_1_00_000002_0_10003/file.out.index");
+        assert_eq!(tez_application(tez).as_deref(), Some("application_17_0004"));
+        assert_eq!(AttemptId::in_path(tez), None);
+        assert_eq!(tez_application(Path::new("output/attempt_17_0004_m_000002_0/file.out.index")), None);
+    }
+}

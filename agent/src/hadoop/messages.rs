@@ -1,0 +1,135 @@
+//! Finds known messages in log lines, whatever layout surrounds them.
+
+use std::path::Path;
+use std::sync::{LazyLock, OnceLock};
+
+use aho_corasick::AhoCorasick;
+use hadoopwatch_proto::Fact;
+use regex::{Captures, Regex};
+
+use super::ids::{self, AttemptId};
+use super::{application_master, resource_manager};
+
+pub(super) struct Message {
+    /// Words that mark a line as this message. A marked line that fits no pattern is reported.
+    pub mark: &'static str,
+    pub pattern: &'static str,
+    /// `None` means that the line is not understood.
+    pub facts: fn(&Captures<'_>, &Log) -> Option<Vec<Fact>>,
+}
+
+/// What a job's own processes log.
+const OF_JOBS: [&[Message]; 1] = [application_master::MESSAGES];
+/// What daemons log. A job's log is not believed when it says these.
+const OF_DAEMONS: [&[Message]; 1] = [resource_manager::MESSAGES];
+
+struct Table {
+    messages: Vec<(&'static Message, OnceLock<Regex>)>,
+    marks: AhoCorasick,
+}
+
+static IN_JOB_LOGS: LazyLock<Table> = LazyLock::new(|| Table::new(&OF_JOBS));
+static IN_OTHER_LOGS: LazyLock<Table> = LazyLock::new(|| Table::new(&[&OF_JOBS[..], &OF_DAEMONS].concat()));
+
+#[expect(clippy::expect_used, reason = "marks and patterns are constants, and a test compiles them all")]
+impl Table {
+    fn new(groups: &[&'static [Message]]) -> Self {
+        let messages: Vec<_> = groups.iter().copied().flatten().map(|message| (message, OnceLock::new())).collect();
+        let marks = AhoCorasick::new(messages.iter().map(|(message, _)| message.mark)).expect("valid marks");
+        Self { messages, marks }
+    }
+
+    fn get(&self, at: usize) -> (&Message, &Regex) {
+        let (message, pattern) = &self.messages[at];
+        (message, pattern.get_or_init(|| Regex::new(message.pattern).expect("a valid pattern")))
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("not understood: it has `{0}`, but not in a form that this release knows")]
+pub struct NotUnderstood(&'static str);
+
+/// What a log's path says about the lines in it.
+pub struct Log {
+    pub(super) job: Option<String>,
+}
+
+impl Log {
+    pub fn at(path: &Path) -> Self {
+        Self { job: ids::job_in_path(path) }
+    }
+
+    pub fn is_a_jobs(&self) -> bool {
+        self.job.is_some()
+    }
+
+    pub fn parse(&mut self, line: &[u8]) -> Result<Vec<Fact>, NotUnderstood> {
+        let table = if self.is_a_jobs() { &IN_JOB_LOGS } else { &IN_OTHER_LOGS };
+        if !table.marks.is_match(line) {
+            return Ok(Vec::new());
+        }
+        let text = String::from_utf8_lossy(line);
+        let mut mark = "";
+        for found in table.marks.find_overlapping_iter(line) {
+            let (message, pattern) = table.get(found.pattern().as_usize());
+            if let Some(facts) = pattern.captures(&text).and_then(|parts| (message.facts)(&parts, self)) {
+                return Ok(facts);
+            }
+            mark = message.mark.trim();
+        }
+        Err(NotUnderstood(mark))
+    }
+}
+
+/// The fact that an attempt has reached a state.
+pub(super) fn attempt(id: &str, state: hadoopwatch_proto::Progress, host: Option<&str>) -> Option<Vec<Fact>> {
+    Some(vec![Fact::Attempt(AttemptId::parse(id)?.fact(state, host))])
+}
+
+/// The fact that a job, named by any of its ids, is as `about` says.
+pub(super) fn job(id: &str, about: hadoopwatch_proto::Job) -> Option<Vec<Fact>> {
+    Some(vec![Fact::Job(hadoopwatch_proto::Job { job: ids::job_of(id)?, ..about })])
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    const PLACED: &str = "TaskAttempt: [attempt_1_0002_r_000001_0] using containerId: [container_e07_1_0002_01_000013 \
+        on NM: [Worker1.example.com:44195]";
+
+    fn parse(line: &str) -> Result<Vec<Fact>, NotUnderstood> {
+        Log::at(Path::new("am.log")).parse(line.as_bytes())
+    }
+
+    #[test]
+    fn the_layout_around_a_message_does_not_matter() {
+        let plain = parse(PLACED).unwrap();
+        assert!(matches!(&plain[..], [Fact::Attempt(one)] if one.host.as_deref() == Some("Worker1.example.com")));
+        for line in [
+            format!("26/12/25 19:19:01 INFO impl.TaskAttemptImpl: {PLACED}"),
+            format!("nodemanager-1  | [INFO ] {PLACED} (TaskAttemptImpl.java:1)"),
+            format!(r#"{{"log":"{PLACED}\n","stream":"stderr"}}"#),
+        ] {
+            assert_eq!(parse(&line).unwrap(), plain, "{line}");
+        }
+    }
+
+    #[test]
+    fn a_marked_line_in_another_form_is_reported_and_any_other_is_passed_over() {
+        assert_eq!(parse(&PLACED[..80]), Err(NotUnderstood("using containerId:")));
+        assert_eq!(parse("Progress of TaskAttempt attempt_1_0002_m_000003_0 is : 0.0"), Ok(vec![]));
+    }
+
+    proptest! {
+        #[test]
+        fn no_text_around_a_mark_panics(before: String, after in "[ -~]{0,40}") {
+            for at in 0..IN_OTHER_LOGS.messages.len() {
+                let line = format!("{before}{}{after}", IN_OTHER_LOGS.get(at).0.mark);
+                prop_assert_ne!(parse(&line), Err(NotUnderstood("")));
+            }
+        }
+    }
+}

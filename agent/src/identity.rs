@@ -1,0 +1,29 @@
+//! Who is speaking: the host's names, and the stamp that makes a fact an event.
+
+use anyhow::{Context, Result};
+use hadoopwatch_proto::{Event, Fact, now_us};
+
+pub struct Identity {
+    pub host: String,
+    pub aliases: Vec<String>,
+    epoch: u64,
+    sequence: u64,
+}
+
+impl Identity {
+    pub fn named(host: String) -> Self {
+        Self { host, aliases: Vec::new(), epoch: now_us().unsigned_abs(), sequence: 0 }
+    }
+
+    pub fn of_this_host(name: Option<String>) -> Result<Self> {
+        let own = rustix::system::uname().nodename().to_string_lossy().into_owned();
+        let interfaces = if_addrs::get_if_addrs().context("cannot list this host's addresses")?;
+        let addresses = interfaces.iter().filter(|one| !one.is_loopback()).map(|one| one.ip().to_string());
+        Ok(Self { aliases: addresses.chain([own.clone()]).collect(), ..Self::named(name.unwrap_or(own)) })
+    }
+
+    pub fn stamp(&mut self, source_us: i64, fact: Fact) -> Event {
+        self.sequence += 1;
+        Event { host: self.host.clone(), epoch: self.epoch, sequence: self.sequence, source_us, fact: Some(fact) }
+    }
+}

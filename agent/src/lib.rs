@@ -1,0 +1,20 @@
+//! The agent: turns a node's file activity into facts, and streams them to the controller.
+//!
+//! ```text
+//! probes -> Activity -> observer (files, hadoop) -> Fact -> journal -> uplink
+//! ```
+
+pub mod activity;
+pub mod check;
+pub mod config;
+pub mod daemon;
+pub mod files;
+pub mod hadoop;
+mod identity;
+mod journal;
+mod metrics;
+pub mod observer;
+pub mod probes;
+pub mod scan;
+mod uplink;
+mod watcher;

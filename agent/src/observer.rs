@@ -1,0 +1,185 @@
+//! Turns file activity, and files at rest, into facts.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use hadoopwatch_proto::{Fact, Problem, stage};
+use walkdir::{DirEntry, WalkDir};
+
+use crate::activity::{Activity, What};
+use crate::files::{Line, MAX_LINE, Place, Position, Root, Tail};
+use crate::hadoop::{self, Class, Format, Log};
+
+/// A job's log lets go of its descriptor after this many quiet ticks. Daemons' logs keep theirs.
+const QUIET_TICKS: u32 = 5;
+/// Resting logs are looked at this often, to forget the deleted ones.
+const SWEEP_TICKS: u32 = 60;
+
+/// Takes a fact and the time at which it happened.
+pub trait Sink: FnMut(i64, Fact) {}
+impl<F: FnMut(i64, Fact)> Sink for F {}
+
+pub struct Observer<S> {
+    sink: S,
+    logs: BTreeMap<PathBuf, Followed>,
+    /// Logs with more to read than one turn takes.
+    behind: BTreeSet<PathBuf>,
+    /// Files that did not parse, and how many ticks they have had. A writer's forked child closes
+    /// its copy of the descriptor early, so a file is blamed only if it stays bad.
+    suspects: BTreeMap<PathBuf, (Place, Format, u32)>,
+}
+
+struct Followed {
+    tail: Tail,
+    log: Log,
+    quiet_ticks: u32,
+}
+
+impl<S: Sink> Observer<S> {
+    pub fn new(sink: S) -> Self {
+        Self { sink, logs: BTreeMap::new(), behind: BTreeSet::new(), suspects: BTreeMap::new() }
+    }
+
+    pub fn handle(&mut self, Activity { place, time_us, what }: Activity) {
+        match (what, hadoop::classify(place.path())) {
+            (What::Appended, Some(Class::Log)) => self.follow(place, u64::MAX, time_us),
+            (What::Published, Some(Class::Whole(format))) => self.read_or_suspect(place, format, time_us),
+            (What::Sent(transfer), _) => {
+                hadoop::sent(place.path(), transfer).into_iter().for_each(|fact| (self.sink)(time_us, fact));
+            }
+            _ => {}
+        }
+    }
+
+    /// Takes in a file that may still be growing. Of a daemon's log, only the last `history` bytes.
+    pub fn adopt(&mut self, place: Place, class: Class, history: u64, time_us: i64) {
+        match class {
+            Class::Log => self.follow(place, history, time_us),
+            Class::Whole(format) => self.read_or_suspect(place, format, time_us),
+        }
+    }
+
+    /// Takes in a file that is complete.
+    pub fn consume(&mut self, place: &Place, class: Class, time_us: i64) {
+        let result = match class {
+            Class::Whole(format) => self.read(place, format, time_us),
+            Class::Log => {
+                let (mut tail, mut log) = (Tail::new(place.clone()), Log::at(place.path()));
+                let mut each = lines(&mut self.sink, &mut log, place.path(), time_us);
+                let result = std::iter::repeat_with(|| tail.advance(&mut each)).find(|more| !matches!(more, Ok(true)));
+                tail.finish(&mut each);
+                result.transpose().map(drop).map_err(Into::into)
+            }
+        };
+        if let Err(error) = result {
+            self.blame(place.path(), error, time_us);
+        }
+    }
+
+    pub fn is_behind(&self) -> bool {
+        !self.behind.is_empty()
+    }
+
+    pub fn catch_up(&mut self, time_us: i64) {
+        for path in std::mem::take(&mut self.behind) {
+            self.advance(&path, time_us);
+        }
+    }
+
+    /// Housekeeping, once a second.
+    pub fn tick(&mut self, time_us: i64) {
+        let mut due = Vec::new();
+        for (path, followed) in &mut self.logs {
+            followed.quiet_ticks += 1;
+            if !followed.tail.is_resting() || followed.quiet_ticks % SWEEP_TICKS == 0 {
+                due.push(path.clone());
+            }
+        }
+        due.iter().for_each(|path| self.advance(path, time_us));
+        for (path, (place, format, ticks)) in std::mem::take(&mut self.suspects) {
+            match self.read(&place, format, time_us) {
+                Err(_) if ticks == 0 => drop(self.suspects.insert(path, (place, format, 1))),
+                Err(error) => self.blame(&path, error, time_us),
+                Ok(()) => {}
+            }
+        }
+    }
+
+    pub fn blame(&mut self, path: &Path, cause: impl Display, time_us: i64) {
+        (self.sink)(time_us, problem(stage::FILE, path.display().to_string(), format!("{cause:#}")));
+    }
+
+    fn follow(&mut self, place: Place, history: u64, time_us: i64) {
+        let path = place.path().to_owned();
+        let followed = self.logs.entry(path.clone()).or_insert_with(|| {
+            let log = Log::at(&path);
+            let history = if log.is_a_jobs() { u64::MAX } else { history };
+            // If it cannot be opened, the first read says so.
+            let tail = Tail::near_end(place.clone(), history).unwrap_or_else(|_| Tail::new(place));
+            Followed { tail, log, quiet_ticks: 0 }
+        });
+        followed.quiet_ticks = if history == u64::MAX { 0 } else { QUIET_TICKS };
+        self.advance(&path, time_us);
+    }
+
+    fn advance(&mut self, path: &Path, time_us: i64) {
+        let Some(Followed { tail, log, quiet_ticks }) = self.logs.get_mut(path) else { return };
+        let may_rest = log.is_a_jobs() && *quiet_ticks >= QUIET_TICKS;
+        let result = tail.advance(&mut lines(&mut self.sink, log, path, time_us));
+        match result {
+            Ok(true) => drop(self.behind.insert(path.to_owned())),
+            Ok(false) if may_rest => tail.rest(),
+            Ok(false) => {}
+            Err(error) => {
+                self.logs.remove(path);
+                if error.kind() != io::ErrorKind::NotFound {
+                    self.blame(path, error, time_us);
+                }
+            }
+        }
+    }
+
+    fn read_or_suspect(&mut self, place: Place, format: Format, time_us: i64) {
+        self.suspects.remove(place.path());
+        if self.read(&place, format, time_us).is_err() {
+            self.suspects.insert(place.path().to_owned(), (place, format, 0));
+        }
+    }
+
+    fn read(&mut self, place: &Place, format: Format, time_us: i64) -> anyhow::Result<()> {
+        hadoop::read(format, place)?.into_iter().for_each(|fact| (self.sink)(time_us, fact));
+        Ok(())
+    }
+}
+
+fn lines<'a>(
+    sink: &'a mut impl Sink,
+    log: &'a mut Log,
+    path: &'a Path,
+    time_us: i64,
+) -> impl FnMut(Position, Line<'_>) + 'a {
+    move |position, line| {
+        let facts = match line {
+            Line::Text(text) => log.parse(text).map_err(|error| error.to_string()),
+            Line::TooLong => Err(format!("longer than {MAX_LINE} bytes")),
+        };
+        match facts {
+            Ok(facts) => facts.into_iter().for_each(|fact| sink(time_us, fact)),
+            Err(cause) => sink(time_us, problem(stage::LINE, format!("{}, {position}", path.display()), cause)),
+        }
+    }
+}
+
+fn problem(stage: &str, place: String, cause: String) -> Fact {
+    Fact::Problem(Problem { stage: stage.to_owned(), place, cause })
+}
+
+/// Everything below a root that may be worth reading, in a fixed order. Symlinks are not followed.
+pub fn walk(root: &Arc<Root>) -> impl Iterator<Item = walkdir::Result<DirEntry>> + use<> {
+    let gone = |error: &walkdir::Error| error.io_error().is_some_and(|cause| cause.kind() == io::ErrorKind::NotFound);
+    let entries = WalkDir::new(root.path()).sort_by_file_name().into_iter();
+    entries.filter_entry(|entry| !hadoop::is_barren(entry.path())).filter(move |entry| !entry.as_ref().is_err_and(gone))
+}

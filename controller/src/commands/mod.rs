@@ -1,0 +1,38 @@
+//! The commands that ask a question, of a controller or of recordings.
+
+mod output;
+mod source;
+
+use std::io::{self, BufWriter};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use hadoopwatch_proto::{Cells, Question, View};
+
+use self::output::Format;
+use self::source::Source;
+pub use self::source::replay;
+use crate::views::{self, status};
+
+const UNHEALTHY: u8 = 3;
+
+#[derive(Debug, clap::Args)]
+pub struct Query {
+    #[command(flatten)]
+    source: Source,
+    /// Only this job
+    #[arg(long, value_name = "ID")]
+    job: Option<String>,
+    /// json is one object a line
+    #[arg(long, short, default_value = "table")]
+    output: Format,
+}
+
+impl Query {
+    pub fn run(self, view: View) -> Result<ExitCode> {
+        let rows = self.source.ask(Question { view: view.into(), job: self.job })?;
+        self.output.write(&views::blank(view), &rows, BufWriter::new(io::stdout().lock()))?;
+        let is_ill = |row: &Cells| matches!(row, Cells::Status(row) if [status::DEGRADED, status::SILENT].contains(&&*row.health));
+        Ok(if rows.iter().any(is_ill) { ExitCode::from(UNHEALTHY) } else { ExitCode::SUCCESS })
+    }
+}

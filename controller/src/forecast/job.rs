@@ -1,0 +1,117 @@
+//! All that is known of one job. Every merge takes a maximum or a minimum, so order cannot matter.
+
+use std::collections::BTreeMap;
+
+use hadoopwatch_proto::{self as proto, Progress, ShuffleRead};
+
+use super::Moment;
+use super::output::{Output, UsualPeers};
+
+#[derive(Default)]
+pub struct Job {
+    /// The merge of every `Job` fact.
+    pub about: proto::Job,
+    pub(super) attempts: BTreeMap<String, Attempt>,
+    /// By map attempt.
+    pub(super) outputs: BTreeMap<String, Output>,
+    pub(super) usual_peers: UsualPeers,
+    pub(super) ended_us: Option<i64>,
+    pub(super) touched_us: i64,
+}
+
+#[derive(Default)]
+pub(super) struct Attempt {
+    pub retry: u32,
+    generation: u32,
+    state: Progress,
+    /// As the log names it, in lower case.
+    pub host: Option<String>,
+    pub placed: Option<Moment>,
+    pub map: Option<u32>,
+    pub reads: Option<ShuffleRead>,
+}
+
+fn raise<T: Clone + PartialOrd>(known: &mut T, new: &T) {
+    if new > known {
+        known.clone_from(new);
+    }
+}
+
+impl Job {
+    pub(super) fn describe(&mut self, fact: &proto::Job, moment: Moment) {
+        let proto::Job { job: _, state, name, user, queue, maps, reduces, generation, unsupported } = &mut self.about;
+        raise(state, &fact.state().into());
+        raise(name, &fact.name);
+        raise(user, &fact.user);
+        raise(queue, &fact.queue);
+        raise(maps, &fact.maps);
+        raise(reduces, &fact.reduces);
+        raise(generation, &fact.generation);
+        raise(unsupported, &fact.unsupported);
+        if fact.state().has_ended() {
+            self.ended_us.get_or_insert(moment.received_us);
+        }
+    }
+
+    pub(super) fn attempt(&mut self, fact: &proto::Attempt, moment: Moment) {
+        raise(&mut self.about.generation, &fact.generation);
+        let attempt = self.attempts.entry(fact.attempt.clone()).or_default();
+        raise(&mut attempt.retry, &fact.retry);
+        raise(&mut attempt.generation, &fact.generation);
+        raise(&mut attempt.state, &fact.state());
+        raise(&mut attempt.map, &fact.map);
+        attempt.reads = attempt.reads.or(fact.reads);
+        if let Some(host) = &fact.host {
+            raise(&mut attempt.host, &Some(host.to_lowercase()));
+            attempt.placed = Some(Moment::earliest(attempt.placed, moment));
+        }
+    }
+
+    pub(super) fn output(&mut self, host: &str, fact: &proto::Output, moment: Moment) {
+        let output = self.outputs.entry(fact.attempt.clone()).or_insert_with(|| Output::on(host));
+        output.set_index(fact, moment, &mut self.usual_peers);
+    }
+
+    pub(super) fn fetch(&mut self, host: &str, fact: &proto::Fetch) {
+        if let Some(transfer) = &fact.transfer {
+            let output = self.outputs.entry(fact.attempt.clone()).or_insert_with(|| Output::on(host));
+            output.observe(transfer, &mut self.usual_peers);
+        }
+    }
+
+    /// Maps of which some attempt's index has been seen.
+    pub fn maps_seen(&self) -> usize {
+        let maps = self.outputs.values().filter_map(|output| output.index.as_ref());
+        maps.map(|index| (index.shuffle, index.map)).collect::<std::collections::HashSet<_>>().len()
+    }
+
+    /// The hosts that attempts were placed on, as the logs name them.
+    pub fn hosts(&self) -> impl Iterator<Item = &str> {
+        self.attempts.values().filter_map(|attempt| attempt.host.as_deref())
+    }
+
+    /// An attempt's state, counting the ends that no line announces: its master's, and its job's.
+    pub(super) fn state_of(&self, attempt: Option<&Attempt>) -> Progress {
+        let (own, job) = (attempt.map_or(Progress::Unknown, |attempt| attempt.state), self.about.state());
+        if own.has_ended() {
+            own
+        } else if job.is_dead() || attempt.is_some_and(|attempt| attempt.generation < self.about.generation) {
+            Progress::Killed
+        } else {
+            own
+        }
+    }
+
+    /// The states of rival attempts at one task, given in the order of their retries. Once one
+    /// has succeeded, the others have lost, whether or not a line says so.
+    pub(super) fn outcomes<'a>(&self, rivals: impl Iterator<Item = Option<&'a Attempt>>) -> Vec<Progress> {
+        let mut states: Vec<Progress> = rivals.map(|attempt| self.state_of(attempt)).collect();
+        let presumed =
+            || states.iter().rposition(|state| !state.is_dead()).filter(|_| self.about.state() == Progress::Succeeded);
+        if let Some(winner) = states.iter().rposition(|state| *state == Progress::Succeeded).or_else(presumed) {
+            states.iter_mut().for_each(|state| raise(state, &Progress::Killed));
+            states[winner] = Progress::Succeeded;
+        }
+        states
+    }
+}

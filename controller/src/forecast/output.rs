@@ -1,0 +1,186 @@
+//! One map's output and the fetches from it, in eight bytes a partition.
+//!
+//! The usual fetch takes a whole partition, once, from the address that fetches that partition
+//! of every other map. Its start fits in the partition's cell. All others are kept in a table.
+
+use std::collections::{BTreeMap, HashMap};
+use std::net::{IpAddr, Ipv4Addr};
+use std::ops::Range;
+
+use hadoopwatch_proto::{self as proto, Transfer};
+
+use super::Moment;
+
+/// By shuffle and partition. Which peer gets here first decides only how fetches are stored.
+pub type UsualPeers = HashMap<(u32, u32), IpAddr>;
+
+/// The low bits are the partition's end offset: a map's output can be 1 TiB. The high bits are one
+/// more than the milliseconds from the index to the usual fetch (4.6 hours), or zero.
+#[derive(Clone, Copy)]
+struct Cell(u64);
+
+const END_BITS: u32 = 40;
+const MAX_END: u64 = (1 << END_BITS) - 1;
+
+impl Cell {
+    fn end(self) -> u64 {
+        self.0 & MAX_END
+    }
+
+    fn fetched_after_ms(self) -> Option<i64> {
+        (self.0 >> END_BITS).checked_sub(1).map(u64::cast_signed)
+    }
+
+    fn with_fetch(self, after_ms: i64) -> Option<Self> {
+        let stored = u64::try_from(after_ms).ok()?.checked_add(1)?.checked_mul(1 << END_BITS)?;
+        (self.0 <= MAX_END).then_some(Self(self.0 | stored))
+    }
+}
+
+pub struct Output {
+    pub host: String,
+    pub index: Option<Index>,
+    /// Bytes and whether it has ended, by offset, start and peer.
+    unusual: BTreeMap<(u64, i64, IpAddr), (u64, bool)>,
+}
+
+pub struct Index {
+    pub shuffle: u32,
+    pub map: u32,
+    pub received_us: i64,
+    base_ms: i64,
+    cells: Box<[Cell]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Fetch {
+    pub offset: u64,
+    /// On the serving host's clock.
+    pub started_ms: i64,
+    pub peer: IpAddr,
+    pub bytes: u64,
+    pub ended: bool,
+}
+
+impl Index {
+    pub fn partitions(&self) -> u32 {
+        self.cells.len() as u32
+    }
+
+    pub fn extent(&self, partition: u32) -> Range<u64> {
+        let end = |partition: u32| self.cells.get(partition as usize).map_or(0, |cell| cell.end());
+        partition.checked_sub(1).map_or(0, end)..end(partition)
+    }
+}
+
+impl Output {
+    pub fn on(host: &str) -> Self {
+        Self { host: host.to_owned(), index: None, unusual: BTreeMap::new() }
+    }
+
+    pub(super) fn set_index(&mut self, fact: &proto::Output, moment: Moment, peers: &mut UsualPeers) {
+        if let Some(index) = &mut self.index {
+            index.received_us = index.received_us.min(moment.received_us);
+            return;
+        }
+        let ends = fact.sizes.iter().take(proto::MAX_PARTITIONS).scan(0u64, |end, size| {
+            *end = end.saturating_add(*size).min(MAX_END);
+            Some(Cell(*end))
+        });
+        let (received_us, base_ms) = (moment.received_us, moment.source_us / 1000);
+        self.index = Some(Index { shuffle: fact.shuffle, map: fact.map, received_us, base_ms, cells: ends.collect() });
+        for key in self.unusual.keys().copied().collect::<Vec<_>>() {
+            self.pack(key, peers);
+        }
+    }
+
+    pub fn observe(&mut self, transfer: &Transfer, peers: &mut UsualPeers) {
+        let Ok(peer) = transfer.peer.parse() else { return };
+        let key = (transfer.offset, transfer.started_us / 1000, peer);
+        let known = self.unusual.entry(key).or_default();
+        *known = (known.0.max(transfer.bytes), known.1 || transfer.ended);
+        self.pack(key, peers);
+    }
+
+    /// The fetches that began within a partition. What a server read ahead past its end is cut off.
+    pub fn fetches(&self, partition: u32, peers: &UsualPeers) -> impl Iterator<Item = Fetch> {
+        let extent = self.index.as_ref().map_or(0..0, |index| index.extent(partition));
+        let usual = self.index.as_ref().and_then(|index| {
+            let started_ms = index.base_ms + index.cells.get(partition as usize)?.fetched_after_ms()?;
+            let peer = *peers.get(&(index.shuffle, partition))?;
+            Some(Fetch { offset: extent.start, started_ms, peer, bytes: extent.end - extent.start, ended: true })
+        });
+        usual.into_iter().chain(self.unusual_within(extent))
+    }
+
+    pub fn unusual_within(&self, extent: Range<u64>) -> impl Iterator<Item = Fetch> {
+        let first_at = |offset| (offset, i64::MIN, IpAddr::V4(Ipv4Addr::UNSPECIFIED));
+        let entries = self.unusual.range(first_at(extent.start)..first_at(extent.end.max(extent.start)));
+        entries.map(move |(&(offset, started_ms, peer), &(bytes, ended))| {
+            let left = extent.end - offset;
+            Fetch { offset, started_ms, peer, bytes: bytes.min(left), ended: ended || bytes >= left }
+        })
+    }
+
+    /// Moves a fetch from the table to its cell, if it is the usual one.
+    fn pack(&mut self, key: (u64, i64, IpAddr), peers: &mut UsualPeers) -> Option<()> {
+        let ((offset, started_ms, peer), index) = (key, self.index.as_mut()?);
+        let partition = index.cells.partition_point(|cell| cell.end() <= offset);
+        let (cell, extent) = (*index.cells.get(partition)?, index.extent(partition as u32));
+        let after_ms = started_ms.checked_sub(index.base_ms)?;
+        if offset != extent.start || *peers.entry((index.shuffle, partition as u32)).or_insert(peer) != peer {
+            return None;
+        }
+        if cell.fetched_after_ms() != Some(after_ms) {
+            let is_whole = self.unusual.get(&key)?.0 >= extent.end - extent.start;
+            index.cells[partition] = cell.with_fetch(after_ms).filter(|_| is_whole)?;
+        }
+        self.unusual.remove(&key).map(drop)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        /// The model keeps every transfer's furthest report, with no packing.
+        #[test]
+        fn packing_loses_nothing(
+            reports in prop::collection::vec((0..3u64, prop::sample::select(vec![-5, 0, 7, 1 << 30]), 1..3u8, 0..14u64), 0..30),
+            index_at: prop::sample::Index,
+        ) {
+            let (mut output, mut peers, mut model) = (Output::on("a"), UsualPeers::new(), BTreeMap::new());
+            let index = proto::Output { sizes: vec![10; 3], ..proto::Output::default() };
+            let moment = Moment { source_us: 0, received_us: 0 };
+            for (at, &(partition, started_ms, host, bytes)) in reports.iter().enumerate() {
+                if at == index_at.index(reports.len()) {
+                    output.set_index(&index, moment, &mut peers);
+                }
+                let peer = format!("10.0.0.{host}");
+                let furthest = model.entry((partition * 10, started_ms, peer.clone())).or_insert(0);
+                *furthest = bytes.min(10).max(*furthest);
+                let transfer = Transfer { offset: partition * 10, started_us: started_ms * 1000, peer, bytes, ..Transfer::default() };
+                output.observe(&transfer, &mut peers);
+            }
+            let fetches = (0..3).flat_map(|partition| output.fetches(partition, &peers));
+            let mut stored: Vec<_> = fetches.map(|one| ((one.offset, one.started_ms, one.peer.to_string()), one.bytes)).collect();
+            stored.sort();
+            prop_assert_eq!(stored, model.into_iter().collect::<Vec<_>>());
+        }
+    }
+
+    #[test]
+    fn a_finished_usual_fetch_takes_no_room_of_its_own() {
+        let (mut output, mut peers) = (Output::on("a"), UsualPeers::new());
+        let index = proto::Output { sizes: vec![6, 9], ..proto::Output::default() };
+        output.set_index(&index, Moment { source_us: 0, received_us: 0 }, &mut peers);
+        for bytes in [4, 9, 4] {
+            output.observe(&Transfer { offset: 6, peer: "::1".into(), bytes, ..Transfer::default() }, &mut peers);
+        }
+        assert!(output.unusual.is_empty());
+        assert_eq!(output.fetches(1, &peers).map(|fetch| fetch.bytes).collect::<Vec<_>>(), [9]);
+    }
+}

@@ -1,0 +1,209 @@
+//! Shuffle flows: one for each partition of a map attempt's output and each attempt that reads it.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+
+use hadoopwatch_proto::{Basis, Kind, Progress, State};
+
+use super::hosts::Hosts;
+use super::job::{Attempt, Job};
+use super::output::{Fetch, Index, Output};
+use crate::flow::{End, Flow, FlowId, Remark};
+
+#[derive(Clone, Copy)]
+struct Writer<'a> {
+    id: &'a str,
+    output: &'a Output,
+    index: &'a Index,
+    state: Progress,
+}
+
+/// An attempt that reads a partition, or the one that will.
+#[derive(Clone, Copy)]
+struct Reader<'a> {
+    id: Option<&'a str>,
+    attempt: Option<&'a Attempt>,
+    host: Option<&'a str>,
+    state: Progress,
+}
+
+struct Shuffle<'a> {
+    job_id: &'a str,
+    job: &'a Job,
+    hosts: &'a Hosts,
+}
+
+pub(super) fn flows<'a>(job_id: &'a str, job: &'a Job, hosts: &'a Hosts, each: &mut dyn FnMut(Flow<'a>)) {
+    let shuffle = Shuffle { job_id, job, hosts };
+    let readers = shuffle.readers();
+    let nobody = [Reader { id: None, attempt: None, host: None, state: job.outcomes([None].into_iter())[0] }];
+    let mut fetches = Vec::new();
+    for ((number, _), writers) in shuffle.writers() {
+        let partitions = writers.iter().map(|writer| writer.index.partitions()).max().unwrap_or(0);
+        for partition in 0..partitions {
+            let readers = readers.get(&(number, partition)).map_or(&nobody[..], Vec::as_slice);
+            fetches.clear();
+            for (at, writer) in writers.iter().enumerate() {
+                let seen = writer.output.fetches(partition, &job.usual_peers);
+                fetches.extend(seen.map(|fetch| (at, shuffle.fetcher(writer, readers, &fetch), fetch)));
+            }
+            for (at, writer) in writers.iter().enumerate().filter(|(_, one)| partition < one.index.partitions()) {
+                for (by, reader) in readers.iter().enumerate().filter(|(_, one)| one.wants(writer.index.map)) {
+                    let of_reader = fetches.iter().filter(|(_, reader, _)| *reader == by);
+                    let has_rivals = of_reader
+                        .clone()
+                        .any(|(from, _, fetch)| *from != at && writers[*from].is_whole(partition, fetch));
+                    let own = of_reader.filter(|(from, ..)| *from == at).map(|(.., fetch)| fetch);
+                    each(shuffle.flow(writer, partition, reader, own, has_rivals));
+                }
+            }
+        }
+    }
+    for (id, output) in job.outputs.iter().filter(|(_, output)| output.index.is_none()) {
+        output.unusual_within(0..u64::MAX).for_each(|fetch| each(shuffle.unforeseen(id, output, &fetch)));
+    }
+}
+
+impl Writer<'_> {
+    fn size(&self, partition: u32) -> u64 {
+        let extent = self.index.extent(partition);
+        extent.end.saturating_sub(extent.start)
+    }
+
+    fn is_whole(&self, partition: u32, fetch: &Fetch) -> bool {
+        fetch.bytes >= self.size(partition)
+    }
+}
+
+impl Reader<'_> {
+    fn wants(&self, map: u32) -> bool {
+        let reads = self.attempt.and_then(|attempt| attempt.reads);
+        reads.is_none_or(|reads| map >= reads.first_map && reads.end_map.is_none_or(|end| map < end))
+    }
+}
+
+impl<'a> Shuffle<'a> {
+    /// The rival outputs of each map, by shuffle and map.
+    fn writers(&self) -> BTreeMap<(u32, u32), Vec<Writer<'a>>> {
+        let mut maps: BTreeMap<_, Vec<Writer<'a>>> = BTreeMap::new();
+        for (id, output) in &self.job.outputs {
+            if let Some(index) = &output.index {
+                let writer = Writer { id, output, index, state: Progress::Unknown };
+                maps.entry((index.shuffle, index.map)).or_default().push(writer);
+            }
+        }
+        for rivals in maps.values_mut() {
+            rivals.sort_by_key(|writer| self.job.attempts.get(writer.id).map(|attempt| attempt.retry));
+            let states = self.job.outcomes(rivals.iter().map(|writer| self.job.attempts.get(writer.id)));
+            rivals.iter_mut().zip(states).for_each(|(writer, state)| writer.state = state);
+        }
+        maps
+    }
+
+    /// The attempts that read each partition, by shuffle and partition.
+    fn readers(&self) -> BTreeMap<(u32, u32), Vec<Reader<'a>>> {
+        let mut tasks: BTreeMap<_, Vec<(&str, &Attempt)>> = BTreeMap::new();
+        for (id, attempt) in &self.job.attempts {
+            if let Some(reads) = attempt.reads {
+                let task = (reads.shuffle, reads.first_partition, reads.end_partition, reads.first_map);
+                tasks.entry(task).or_default().push((id, attempt));
+            }
+        }
+        let indexes = self.job.outputs.values().filter_map(|output| output.index.as_ref());
+        let partitions = indexes.map(Index::partitions).max().unwrap_or(0);
+        let mut readers: BTreeMap<_, Vec<Reader<'a>>> = BTreeMap::new();
+        for ((shuffle, first, end, _), mut rivals) in tasks {
+            rivals.sort_by_key(|(_, attempt)| attempt.retry);
+            let states = self.job.outcomes(rivals.iter().map(|(_, attempt)| Some(*attempt)));
+            for ((id, attempt), state) in rivals.into_iter().zip(states) {
+                let host = attempt.host.as_deref().map(|name| self.hosts.resolve(name));
+                let reader = Reader { id: Some(id), attempt: Some(attempt), host, state };
+                (first..end.min(partitions)).for_each(|at| readers.entry((shuffle, at)).or_default().push(reader));
+            }
+        }
+        readers
+    }
+
+    /// Which reader made a fetch: one on the peer's host, and of those the last placed before it.
+    fn fetcher(&self, writer: &Writer<'a>, readers: &[Reader<'a>], fetch: &Fetch) -> usize {
+        if readers.len() == 1 {
+            return 0;
+        }
+        let peer = self.hosts.peer(&writer.output.host, fetch.peer);
+        let likelihood = |reader: &Reader<'a>| {
+            let placed = reader.attempt.and_then(|attempt| attempt.placed);
+            let in_time = placed.is_some_and(|placed| placed.source_us / 1000 <= fetch.started_ms);
+            (reader.wants(writer.index.map), reader.host == Some(&peer), reader.host.is_none(), in_time)
+        };
+        (0..readers.len()).max_by_key(|&at| likelihood(&readers[at])).unwrap_or(0)
+    }
+
+    fn flow<'f>(
+        &self,
+        writer: &Writer<'a>,
+        partition: u32,
+        reader: &Reader<'a>,
+        fetches: impl Iterator<Item = &'f Fetch> + Clone,
+        has_rivals: bool,
+    ) -> Flow<'a> {
+        let host = writer.output.host.as_str();
+        let first = fetches.clone().min_by_key(|fetch| (fetch.started_ms, fetch.peer));
+        let state = if fetches.clone().any(|fetch| writer.is_whole(partition, fetch)) {
+            State::Done
+        } else if has_rivals || writer.state.is_dead() || reader.state.is_dead() {
+            State::Cancelled
+        } else if reader.state == Progress::Succeeded {
+            State::Done
+        } else if fetches.clone().any(|fetch| !fetch.ended) {
+            State::Active
+        } else {
+            State::Forecast
+        };
+        let is_observed = first.is_some() || state != State::Done && self.hosts.observes(host);
+        let placed = reader.attempt.and_then(|attempt| attempt.placed);
+        let retry = reader.attempt.map_or(0, |attempt| attempt.retry);
+        Flow {
+            id: FlowId::Shuffle { map: writer.id, shuffle: writer.index.shuffle, partition, retry },
+            job: Some(self.job_id),
+            kind: Kind::Shuffle,
+            src: Some(End::Attempt(writer.id)),
+            dst: reader.id.map(End::Attempt),
+            src_host: Some(host.into()),
+            dst_host: reader.host.map(Cow::from).or_else(|| first.map(|fetch| self.hosts.peer(host, fetch.peer))),
+            basis: Basis::Exact,
+            forecast_bytes: writer.size(partition),
+            observed_bytes: is_observed.then(|| fetches.clone().map(|fetch| fetch.bytes).sum()),
+            state,
+            forecast_us: placed.map(|placed| placed.received_us.max(writer.index.received_us)),
+            started_us: first.map(|fetch| self.started_us(host, fetch)),
+            remark: if is_observed {
+                (fetches.count() > 1).then_some(Remark::Refetched)
+            } else {
+                Some(Remark::Unobserved)
+            },
+        }
+    }
+
+    fn unforeseen(&self, map: &'a str, output: &'a Output, fetch: &Fetch) -> Flow<'a> {
+        Flow {
+            id: FlowId::Fetch { map, offset: fetch.offset, started_ms: fetch.started_ms },
+            job: Some(self.job_id),
+            kind: Kind::Shuffle,
+            src: Some(End::Attempt(map)),
+            dst: None,
+            src_host: Some(output.host.as_str().into()),
+            dst_host: Some(self.hosts.peer(&output.host, fetch.peer)),
+            basis: Basis::Estimated,
+            forecast_bytes: 0,
+            observed_bytes: Some(fetch.bytes),
+            state: if fetch.ended || self.job.about.state().has_ended() { State::Done } else { State::Active },
+            forecast_us: None,
+            started_us: Some(self.started_us(&output.host, fetch)),
+            remark: Some(Remark::Unforeseen),
+        }
+    }
+
+    fn started_us(&self, host: &str, fetch: &Fetch) -> i64 {
+        self.hosts.our_time(host, fetch.started_ms.saturating_mul(1000))
+    }
+}

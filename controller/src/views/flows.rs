@@ -1,0 +1,32 @@
+//! `flows`.
+
+use hadoopwatch_proto::FlowRow;
+
+use crate::flow::Flow;
+use crate::forecast::Forecaster;
+
+pub fn rows(forecaster: &Forecaster, job: Option<&str>) -> Vec<FlowRow> {
+    let mut rows = Vec::new();
+    forecaster.flows(job, &mut |flow| rows.push(row(&flow)));
+    rows
+}
+
+fn row(flow: &Flow<'_>) -> FlowRow {
+    FlowRow {
+        id: flow.id.to_string(),
+        job: flow.job.map(str::to_owned),
+        kind: flow.kind.into(),
+        hop: None,
+        src: flow.src.map(|end| end.to_string()),
+        dst: flow.dst.map(|end| end.to_string()),
+        src_host: flow.src_host.as_deref().map(str::to_owned),
+        dst_host: flow.dst_host.as_deref().map(str::to_owned),
+        local: flow.is_local(),
+        basis: flow.basis.into(),
+        forecast_bytes: flow.forecast_bytes,
+        observed_bytes: flow.observed_bytes,
+        state: flow.state.into(),
+        lead_ms: flow.lead_us().map(|lead| lead.div_euclid(1000)),
+        remark: flow.remark.map(|remark| remark.to_string()),
+    }
+}

@@ -1,0 +1,98 @@
+//! Writes synthetic events for one job on the hosts a, b and c, a second apart.
+//! An attempt is written like `m0.1`: map 0, second try.
+
+use std::ops::Range;
+
+use hadoopwatch::forecast::Forecaster;
+use hadoopwatch::views::flows;
+use hadoopwatch_proto::recording::Entry;
+use hadoopwatch_proto::{Attempt, Event, Fact, Fetch, FlowRow, Job, Node, Output, Progress, ShuffleRead, Transfer};
+
+pub const JOB: &str = "job";
+
+#[derive(Default)]
+pub struct Script {
+    pub forecaster: Forecaster,
+    pub now_us: i64,
+}
+
+pub fn address(host: &str) -> String {
+    format!("10.0.0.{}", host.as_bytes()[0])
+}
+
+fn numbers(attempt: &str) -> (u32, u32) {
+    let (task, retry) = attempt[1..].split_once('.').unwrap();
+    (task.parse().unwrap(), retry.parse().unwrap())
+}
+
+impl Script {
+    pub fn new() -> Self {
+        let mut script = Self::default();
+        for host in ["a", "b", "c"] {
+            script.say(host, Fact::Node(Node { aliases: vec![address(host)], backend: "ebpf".into(), observes: true }));
+        }
+        script
+    }
+
+    pub fn say(&mut self, host: &str, fact: Fact) -> &mut Self {
+        self.now_us += 1_000_000;
+        let event = Event { host: host.into(), source_us: self.now_us, fact: Some(fact), ..Event::default() };
+        self.forecaster.handle(&Entry { received_us: self.now_us, event });
+        self
+    }
+
+    pub fn end(&mut self, state: Progress) -> &mut Self {
+        self.say("a", Fact::Job(Job { job: JOB.into(), state: state.into(), ..Job::default() }))
+    }
+
+    pub fn attempt(&mut self, id: &str, state: Progress, host: Option<&str>) -> &mut Self {
+        let ((task, retry), is_map) = (numbers(id), id.starts_with('m'));
+        let attempt = Attempt {
+            job: JOB.into(),
+            attempt: id.into(),
+            retry,
+            generation: 0,
+            state: state.into(),
+            host: host.map(Into::into),
+            map: is_map.then_some(task),
+            reads: (!is_map).then_some(ShuffleRead {
+                first_partition: task,
+                end_partition: task + 1,
+                ..ShuffleRead::default()
+            }),
+        };
+        self.say("a", Fact::Attempt(attempt))
+    }
+
+    pub fn index(&mut self, host: &str, id: &str, sizes: &[u64]) -> &mut Self {
+        let output =
+            Output { job: JOB.into(), attempt: id.into(), shuffle: 0, map: numbers(id).0, sizes: sizes.into() };
+        self.say(host, Fact::Output(output))
+    }
+
+    pub fn transfer(&self, to: &str, range: Range<u64>, ended: bool) -> Option<Transfer> {
+        let (started_us, bytes) = (self.now_us + 500_000, range.end - range.start);
+        Some(Transfer { started_us, offset: range.start, peer: address(to), peer_port: 40000, bytes, ended })
+    }
+
+    pub fn fetch(&mut self, host: &str, id: &str, to: &str, range: Range<u64>, ended: bool) -> &mut Self {
+        let transfer = self.transfer(to, range, ended);
+        self.say(host, Fact::Fetch(Fetch { job: JOB.into(), attempt: id.into(), transfer }))
+    }
+
+    /// Each flow is written `src host > dst host: state observed/forecast remark`.
+    #[track_caller]
+    pub fn check(&self, expected: &[&str]) {
+        assert_eq!(flows::rows(&self.forecaster, None).iter().map(describe).collect::<Vec<_>>(), expected);
+    }
+}
+
+pub fn describe(flow: &FlowRow) -> String {
+    let [src, src_host, dst, dst_host, observed] =
+        [&flow.src, &flow.src_host, &flow.dst, &flow.dst_host, &flow.observed_bytes.map(|bytes| bytes.to_string())]
+            .map(|text| text.clone().unwrap_or("-".into()));
+    let (state, forecast) = (flow.state(), flow.forecast_bytes);
+    format!("{src} {src_host} > {dst} {dst_host}: {state} {observed}/{forecast} {}", flow.remark())
+        .trim_end()
+        .to_owned()
+}

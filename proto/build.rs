@@ -1,0 +1,32 @@
+//! Compiles the .proto files with protox, so that no protoc is needed.
+
+use std::error::Error;
+
+/// Fields whose enum is written as a word, and the module of `words` that does it.
+const WORDS: [(&str, &str); 9] = [
+    ("Job.state", "progress"),
+    ("Attempt.state", "progress"),
+    ("JobRow.state", "progress"),
+    ("FlowRow.kind", "kind"),
+    ("CoflowRow.kind", "kind"),
+    ("AccuracyRow.kind", "kind"),
+    ("FlowRow.basis", "basis"),
+    ("FlowRow.state", "state"),
+    ("CoflowRow.state", "state"),
+];
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=hadoopwatch");
+    let files = protox::compile(["hadoopwatch/v1/events.proto", "hadoopwatch/v1/views.proto"], ["."])?;
+    let mut builder = tonic_prost_build::configure()
+        .btree_map(".")
+        .type_attribute(".", "#[derive(serde::Serialize, serde::Deserialize)]")
+        .message_attribute(".", "#[serde(default)]")
+        .enum_attribute(".", r#"#[serde(rename_all = "snake_case")]"#)
+        .enum_attribute("Row.cells", "#[serde(untagged)]");
+    for (field, module) in WORDS {
+        let attribute = format!(r#"#[serde(with = "crate::words::{module}")]"#);
+        builder = builder.field_attribute(format!(".hadoopwatch.v1.{field}"), attribute);
+    }
+    Ok(builder.compile_fds(files)?)
+}

@@ -1,0 +1,48 @@
+//! The events that agents send, the rows that the controller answers with, and recordings.
+
+pub mod recording;
+pub mod stage;
+mod words;
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+pub use generated::event::Fact;
+pub use generated::row::Cells;
+pub use generated::*;
+
+#[allow(
+    unused_qualifications,
+    clippy::allow_attributes_without_reason,
+    clippy::large_enum_variant,
+    reason = "generated"
+)]
+mod generated {
+    tonic::include_proto!("hadoopwatch.v1");
+}
+
+/// Partitions in one map output.
+pub const MAX_PARTITIONS: usize = 1 << 20;
+/// Bytes in one gRPC message, which has room for the largest output.
+pub const MAX_MESSAGE: usize = 16 << 20;
+/// Seconds between an agent's heartbeats.
+pub const HEARTBEAT_SECONDS: u64 = 2;
+
+/// Microseconds since 1970, the unit of every time in an event.
+pub fn micros(time: SystemTime) -> i64 {
+    time.duration_since(UNIX_EPOCH).map_or(0, |since| i64::try_from(since.as_micros()).unwrap_or(i64::MAX))
+}
+
+pub fn now_us() -> i64 {
+    micros(SystemTime::now())
+}
+
+impl Progress {
+    pub fn has_ended(self) -> bool {
+        self >= Self::Succeeded
+    }
+
+    /// Killed or failed: whatever it was going to send or receive is withdrawn.
+    pub fn is_dead(self) -> bool {
+        self >= Self::Killed
+    }
+}

@@ -1,0 +1,12 @@
+//! The stages at which an agent counts what it lost or could not use.
+
+/// Records that did not fit the kernel's ring buffer.
+pub const RING: &str = "ring";
+/// Events that left the agent's journal before any controller had them.
+pub const JOURNAL: &str = "journal";
+/// Files that could not be read or parsed.
+pub const FILE: &str = "file";
+/// Log lines that were too long, or looked like a known message and were not understood.
+pub const LINE: &str = "line";
+
+pub const ALL: [&str; 4] = [RING, JOURNAL, FILE, LINE];

@@ -1,0 +1,6 @@
+//! What the end-to-end tests share.
+
+#![expect(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
+pub mod daemons;
+pub mod fixture;

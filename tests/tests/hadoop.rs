@@ -1,0 +1,59 @@
+//! The one live Hadoop job of the test suite, and the lab's own promises.
+
+#![cfg(test)]
+
+use std::fs;
+use std::process::{Command, Stdio};
+
+use hadoopwatch_tests::daemons::eventually;
+use rustix::process::{Pid, Signal, kill_process};
+use xtask::lab::fabric::NODES;
+use xtask::lab::{Lab, Plan};
+use xtask::shell::{Run, binary};
+use xtask::workload::SHORT_TERASORT;
+use xtask::{demo, trial};
+
+#[test]
+#[ignore = "needs root and Java"]
+fn terasort_is_forecast_as_the_wire_then_carries_it() {
+    let mut lab = Lab::start(&Plan::default()).unwrap();
+    for node in NODES {
+        let routes = lab.on(node, "ip").arg("route").text().unwrap();
+        assert!(routes.lines().all(|route| route.starts_with("10.77.")), "{routes}");
+    }
+    let trial = trial::run(&mut lab, &SHORT_TERASORT).unwrap();
+    println!("{}", trial.verdict.scores_table());
+    demo::check(&lab, &trial).unwrap();
+    let job = &lab.ask("jobs", Some(&trial.job)).unwrap()[0];
+    assert_eq!((&job["maps_seen"], &job["reduces"], &job["pending_bytes"]), (&12.into(), &4.into(), &0.into()));
+}
+
+fn descendants(id: u32) -> Vec<u32> {
+    let threads = fs::read_dir(format!("/proc/{id}/task")).into_iter().flatten().flatten();
+    let lists: String = threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
+    let children = lists.split_whitespace().map(|child| child.parse().unwrap());
+    children.flat_map(|child| [child].into_iter().chain(descendants(child))).collect()
+}
+
+fn command_line(id: u32) -> String {
+    fs::read_to_string(format!("/proc/{id}/cmdline")).unwrap_or_default()
+}
+
+#[test]
+#[ignore = "needs root and Java"]
+fn an_interrupted_or_killed_lab_leaves_nothing_behind() {
+    let surroundings =
+        || Command::new("sh").args(["-c", "ip netns; ip -o link; ls /run; cat /proc/mounts"]).text().unwrap();
+    let before = surroundings();
+    for signal in [Signal::INT, Signal::KILL] {
+        let mut lab = Command::new(binary("xtask")).arg("lab").stdin(Stdio::piped()).spawn().unwrap();
+        eventually("a JVM", || {
+            descendants(lab.id()).into_iter().any(|id| command_line(id).contains("ResourceManager"))
+        });
+        let processes = descendants(lab.id());
+        kill_process(Pid::from_child(&lab), signal).unwrap();
+        lab.wait().unwrap();
+        eventually("the lab's processes to end", || processes.iter().all(|id| command_line(*id).is_empty()));
+        assert_eq!(surroundings(), before);
+    }
+}

@@ -1,0 +1,199 @@
+//! The real probes in the real kernel, on synthetic files below each test's own folder.
+
+#![cfg(test)]
+
+use std::fs::{self, File};
+use std::io::{Read, Seek, SeekFrom, Write};
+use std::net::{TcpListener, TcpStream};
+use std::os::unix::fs::{FileExt, symlink};
+use std::path::PathBuf;
+use std::process::Command;
+use std::time::Duration;
+
+use hadoopwatch_agent::activity::What;
+use hadoopwatch_agent::files::Root;
+use hadoopwatch_agent::hadoop::RULES;
+use hadoopwatch_agent::probes::Probes;
+use rustix::fs::sendfile;
+use tempfile::TempDir;
+use xtask::shell::Run;
+
+/// `watched/` is watched, and `other/` beside it is not.
+struct Rig {
+    folder: TempDir,
+    probes: Probes,
+}
+
+impl Rig {
+    fn new() -> Self {
+        Self::around(Self::folders(), 1 << 20)
+    }
+
+    fn folders() -> TempDir {
+        let folder = tempfile::tempdir().unwrap();
+        for name in ["watched/deep", "other"] {
+            fs::create_dir_all(folder.path().join(name)).unwrap();
+        }
+        folder
+    }
+
+    fn around(folder: TempDir, ring_bytes: u32) -> Self {
+        let mut probes = Probes::attach(RULES, ring_bytes).unwrap();
+        probes.watch(&Root::open(&folder.path().join("watched")).unwrap()).unwrap();
+        Self { folder, probes }
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    fn shell(&self, script: &str) {
+        Command::new("sh").current_dir(&self.folder).args(["-ec", script]).text().unwrap();
+    }
+
+    /// A record is in the ring before its syscall returns, so there is nothing to wait for.
+    fn seen(&mut self) -> Vec<(String, What)> {
+        let base = self.folder.path().canonicalize().unwrap();
+        let batches = std::iter::repeat_with(|| self.probes.wait(Duration::ZERO).unwrap());
+        let activity = batches.take_while(|batch| !batch.is_empty()).flatten();
+        activity.map(|one| (one.place.path().strip_prefix(&base).unwrap().display().to_string(), one.what)).collect()
+    }
+
+    /// Other tests fork, and each child closes its copy of our descriptors, so a close can repeat.
+    fn published(&mut self) -> Vec<String> {
+        let seen = self.seen().into_iter().filter(|(_, what)| *what == What::Published);
+        let mut paths: Vec<String> = seen.map(|(path, _)| path).collect();
+        paths.dedup();
+        paths
+    }
+
+    /// Each ended transfer's offset, bytes and peer.
+    fn sent(&mut self) -> Vec<(u64, u64, String, u32)> {
+        let ended = |(_, what)| match what {
+            What::Sent(one) if one.ended => Some((one.offset, one.bytes, one.peer, one.peer_port)),
+            _ => None,
+        };
+        self.seen().into_iter().filter_map(ended).collect()
+    }
+}
+
+/// A connection whose other end takes all that it is sent, and that end's port.
+fn sink(address: &str) -> (TcpStream, u32) {
+    let listener = TcpListener::bind((address, 0)).unwrap();
+    let address = listener.local_addr().unwrap();
+    std::thread::spawn(move || std::io::copy(&mut listener.accept()?.0, &mut std::io::sink()));
+    (TcpStream::connect(address).unwrap(), address.port().into())
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_file_is_named_by_its_real_place_however_it_was_reached() {
+    let mut rig = Rig::new();
+    symlink("../watched/deep", rig.path("other/link")).unwrap();
+    for script in [
+        "cd watched/deep; echo x >file.out.index",
+        "cd other; echo x >../watched/./deep/file.out.index",
+        "echo x >other/link/file.out.index",
+        "cd watched; echo x >draft; mv draft deep/file.out.index",
+        "unshare --mount --pid --fork sh -ec 'mount --bind watched/deep other; echo x >other/file.out.index'",
+    ] {
+        rig.shell(script);
+        assert_eq!(rig.published(), ["watched/deep/file.out.index"], "{script}");
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn other_folders_and_other_names_yield_no_record() {
+    let mut rig = Rig::new();
+    rig.shell(
+        "echo x >other/file.out.index; echo x >other/syslog; echo x >watched/spill0.out; mv other/syslog other/a.log",
+    );
+    rig.shell("unshare --mount sh -ec 'mount --bind other watched; echo x >watched/syslog'");
+    fs::write(rig.path("other/file.out"), "data").unwrap();
+    sendfile(sink("127.0.0.1").0, File::open(rig.path("other/file.out")).unwrap(), None, 4).unwrap();
+    assert_eq!(rig.seen(), []);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_burst_on_a_descriptor_from_before_the_start_is_one_record_until_the_log_is_read() {
+    let folder = Rig::folders();
+    let mut log = File::create(folder.path().join("watched/a.log")).unwrap();
+    let mut rig = Rig::around(folder, 1 << 20);
+    let mut reader = File::open(rig.path("watched/a.log")).unwrap();
+    for _ in 0..2 {
+        (0..1000).for_each(|_| log.write_all(b"line\n").unwrap());
+        assert_eq!(rig.seen(), [("watched/a.log".to_owned(), What::Appended)]);
+        reader.read_to_end(&mut Vec::new()).unwrap();
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn many_sendfile_calls_are_one_transfer_that_a_forked_child_does_not_end() {
+    let mut rig = Rig::new();
+    fs::write(rig.path("watched/file.out"), vec![7; 1 << 20]).unwrap();
+    for address in ["127.0.0.1", "::1"] {
+        let ((socket, port), file) = (sink(address), File::open(rig.path("watched/file.out")).unwrap());
+        let mut offset = 1000;
+        while offset < 900_000 {
+            sendfile(&socket, &file, Some(&mut offset), 1000).unwrap();
+        }
+        let mut child = Command::new("sh");
+        child.args(["-c", "exec 0<&-"]).stdin(file.try_clone().unwrap()).run().unwrap();
+        let records = rig.seen();
+        assert!((1..100).contains(&records.len()), "{} records", records.len());
+        assert!(records.iter().all(|(_, what)| matches!(what, What::Sent(transfer) if !transfer.ended)));
+        sendfile(&socket, &file, Some(&mut 5), 10).unwrap();
+        drop(file);
+        assert_eq!(rig.sent(), [(1000, 899_000, address.to_owned(), port), (5, 10, address.to_owned(), port)]);
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_server_that_reads_and_writes_is_a_transfer_and_a_mere_reader_is_not() {
+    let mut rig = Rig::new();
+    fs::write(rig.path("watched/file.out"), [7; 1000]).unwrap();
+    let open = |rig: &Rig| File::open(rig.path("watched/file.out")).unwrap();
+    let ((mut socket, port), mut chunk) = (sink("127.0.0.1"), [0; 100]);
+
+    open(&rig).read_exact(&mut chunk).unwrap();
+    socket.write_all(b"unrelated").unwrap();
+    assert_eq!(rig.seen(), []);
+
+    let mut file = open(&rig);
+    file.seek(SeekFrom::Current(300)).unwrap();
+    for _ in 0..2 {
+        file.read_exact(&mut chunk).unwrap();
+        socket.write_all(&chunk).unwrap();
+    }
+    file.read_exact_at(&mut chunk, 800).unwrap();
+    socket.write_all(&chunk).unwrap();
+    drop(file);
+    assert_eq!(rig.sent(), [(300, 200, "127.0.0.1".to_owned(), port), (800, 100, "127.0.0.1".to_owned(), port)]);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_reused_descriptor_is_never_taken_for_its_last_file() {
+    let mut rig = Rig::new();
+    let socket = sink("127.0.0.1").0;
+    let files = [("watched/file.out", 1), ("other/file.out", 2)];
+    files.iter().for_each(|(name, _)| fs::write(rig.path(name), "data").unwrap());
+    for (name, bytes) in files.iter().cycle().take(2000) {
+        sendfile(&socket, File::open(rig.path(name)).unwrap(), None, *bytes).unwrap();
+    }
+    assert_eq!(rig.sent().iter().map(|transfer| transfer.1).collect::<Vec<_>>(), [1; 1000]);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn received_and_dropped_add_up_when_the_ring_overflows() {
+    let mut rig = Rig::around(Rig::folders(), 4096);
+    (0..500).for_each(|number| fs::write(rig.path(&format!("watched/{number}.log")), "x").unwrap());
+    let (received, dropped) = (rig.seen().len() as u64, rig.probes.dropped().unwrap());
+    assert!(received > 0 && dropped > 0);
+    assert_eq!(received + dropped, 500);
+}

@@ -1,0 +1,72 @@
+//! `cargo xtask demo`: one TeraSort in the lab, with the forecasts beside the packets.
+
+use anyhow::{Result, ensure};
+use comfy_table::Table;
+
+use crate::judge::Score;
+use crate::judge::report::table;
+use crate::lab::{Lab, Plan};
+use crate::setup;
+use crate::trial::{self, Trial};
+use crate::workload::SHORT_TERASORT;
+
+pub fn run() -> Result<()> {
+    let plan = Plan::default();
+    plan.prepare()?;
+    setup::binaries()?;
+    let mut lab = Lab::start(&plan)?;
+    let trial = trial::run(&mut lab, &SHORT_TERASORT)?;
+    println!("\nEach remote shuffle flow of {}, as forecast before its first packet:\n", trial.job);
+    println!("{}\n", trial.verdict.flows_table("shuffle"));
+    println!("{}\n", reducers_table(&lab, &trial)?);
+    println!("{}\n\n{}", trial.verdict.scores_table(), trial.verdict.coverage_table());
+    check(&lab, &trial)
+}
+
+/// Fails unless the probes saw the shuffle and the forecasts meet the targets.
+pub fn check(lab: &Lab, trial: &Trial) -> Result<()> {
+    for agent in lab.ask("status", None)? {
+        let is_clean = ["lost", "bad_files", "bad_lines"].iter().all(|count| agent[count] == 0);
+        ensure!(agent["backend"] == "ebpf" && agent["health"] == "ok" && is_clean, "an agent is not well: {agent}");
+    }
+    for flow in trial.verdict.of_kind("shuffle") {
+        let observed = flow.row.as_ref().and_then(|row| row.observed_bytes);
+        ensure!(observed >= Some(flow.wire_bytes()), "the probes did not see all of {flow:?}");
+    }
+    let score = Score::of(trial.verdict.of_kind("shuffle"));
+    ensure!(
+        score.flows > 0 && score.foreseen == score.flows,
+        "{} of {} shuffle flows were forecast",
+        score.foreseen,
+        score.flows
+    );
+    ensure!(score.volume_error() <= 0.001, "the shuffle's volume error is over 0.1%");
+    ensure!(score.in_advance() >= 0.99, "under 99% of shuffle flows were forecast in advance");
+    let totals = reducer_totals(lab, trial)?;
+    ensure!(!totals.is_empty(), "no reducer finished");
+    for (reducer, forecast, counter) in totals {
+        ensure!(counter == forecast, "{reducer} was forecast {forecast} bytes, and Hadoop counted {counter}");
+    }
+    Ok(())
+}
+
+/// Each reducer that ran to its end, its forecast input, local and remote, and Hadoop's count of it.
+fn reducer_totals(lab: &Lab, trial: &Trial) -> Result<Vec<(String, u64, u64)>> {
+    let coflows = lab.ask("coflows", Some(&trial.job))?;
+    let total = |reducer: &str| {
+        let coflow = coflows.iter().find(|coflow| coflow["id"] == reducer)?;
+        Some(coflow["forecast_bytes"].as_u64()? + coflow["local_bytes"].as_u64()?)
+    };
+    let counters = trial.shuffle_counters.iter();
+    Ok(counters.map(|(reducer, counter)| (reducer.clone(), total(reducer).unwrap_or(0), *counter)).collect())
+}
+
+fn reducers_table(lab: &Lab, trial: &Trial) -> Result<Table> {
+    let row =
+        |(reducer, forecast, counter): (String, u64, u64)| vec![reducer, forecast.to_string(), counter.to_string()];
+    Ok(table(
+        &["reducer", "forecast, local and remote", "Hadoop's counter"],
+        1,
+        reducer_totals(lab, trial)?.into_iter().map(row),
+    ))
+}

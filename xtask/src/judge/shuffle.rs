@@ -1,0 +1,46 @@
+//! The shuffle on the wire: an HTTP request for several maps, then a header and a partition for each.
+
+use anyhow::{Context, Result, ensure};
+
+use super::reader::Reader;
+use super::tcp::{Connection, host};
+use super::{Subject, WireFlow};
+
+const HEAD_END: &str = "\r\n\r\n";
+
+pub fn flows(connection: &Connection) -> Result<Vec<WireFlow>> {
+    let (mut requests, mut responses) = (Reader::new(&connection.request), Reader::new(&connection.response));
+    let mut flows = Vec::new();
+    while let (Some(request), Some(response)) = (requests.until(HEAD_END), responses.until(HEAD_END)) {
+        if !response.starts_with("HTTP/1.1 200") {
+            break;
+        }
+        let partition: u64 = parameter(&request, "reduce")?.parse()?;
+        for asked in parameter(&request, "map")?.split(',') {
+            let Some((map, length, for_partition)) = header(&mut responses) else { break };
+            ensure!((&*map, for_partition) == (asked, partition), "asked for {asked} and got {map:?}");
+            let Some(first_us) = responses.time_us() else { break };
+            let bytes = responses.skip(length);
+            flows.push(WireFlow {
+                subject: Subject::Partition { map, partition },
+                src_host: host(connection.server),
+                dst_host: host(connection.client),
+                bytes,
+                is_whole: bytes == length,
+                first_us,
+            });
+        }
+    }
+    Ok(flows)
+}
+
+fn parameter<'a>(request: &'a str, name: &str) -> Result<&'a str> {
+    let mut words = request.split(['?', '&', ' ']);
+    words.find_map(|word| word.strip_prefix(name)?.strip_prefix('=')).with_context(|| format!("no {name} in a request"))
+}
+
+/// The map attempt, the partition's length on the wire, and the partition.
+fn header(response: &mut Reader<'_>) -> Option<(String, u64, u64)> {
+    let (map, length, _raw_length) = (response.text()?, response.vlong()?, response.vlong()?);
+    Some((map, length, response.vlong()?))
+}

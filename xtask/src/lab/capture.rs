@@ -1,0 +1,44 @@
+//! Captures each packet once, as it leaves its sender.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use rustix::process::Signal;
+
+use super::Lab;
+use super::fabric::NODES;
+use crate::shell::wait_for;
+
+/// tcpdump takes packets from the kernel in blocks, and gets a part-filled one after a second.
+const LAST_BLOCK: Duration = Duration::from_millis(2500);
+
+impl Lab {
+    pub fn start_capture(&mut self) -> Result<()> {
+        for node in NODES {
+            let mut tcpdump = self.on(node, "tcpdump");
+            tcpdump.args(["-n", "-p", "-i", "eth0", "-B", "262144", "-Z", "root", "-w", "sent.pcap"]);
+            tcpdump.arg(format!("tcp and src host {}", node.address()));
+            self.spawn(node, "tcpdump", tcpdump)?;
+        }
+        wait_for("tcpdump to listen", Duration::from_secs(60), || {
+            self.ensure_running()?;
+            Ok(NODES.iter().all(|node| self.printed(*node, "tcpdump").contains("listening on")))
+        })
+    }
+
+    /// Gives the capture files, and fails if they lack any packet.
+    pub fn stop_capture(&mut self) -> Result<Vec<PathBuf>> {
+        std::thread::sleep(LAST_BLOCK);
+        for node in NODES {
+            self.stop(node, "tcpdump", Signal::TERM)?;
+            let summary = self.printed(node, "tcpdump");
+            ensure!(
+                summary.contains("\n0 packets dropped by kernel"),
+                "the capture on {} lost packets:\n{summary}",
+                node.name
+            );
+        }
+        Ok(NODES.iter().map(|node| self.file(*node, "sent.pcap")).collect())
+    }
+}

@@ -1,0 +1,82 @@
+//! An unmodified Hadoop cluster on one machine: a master and four workers on a leaf-spine fabric.
+
+mod capture;
+pub mod fabric;
+mod hadoop;
+mod process;
+pub mod release;
+mod sandbox;
+mod watch;
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Result;
+
+use self::fabric::Node;
+use self::process::Process;
+use self::release::Release;
+use self::sandbox::Sandbox;
+use crate::setup;
+use crate::shell::{step, workspace};
+
+pub struct Plan {
+    pub release: Release,
+    /// `name=value` lines that override the site configuration.
+    pub settings: Vec<String>,
+}
+
+impl Default for Plan {
+    fn default() -> Self {
+        Self { release: release::HADOOP_3_5, settings: Vec::new() }
+    }
+}
+
+impl Plan {
+    /// Installs and fetches what the lab needs, and gives Hadoop's folder.
+    pub fn prepare(&self) -> Result<PathBuf> {
+        setup::require_root()?;
+        setup::programs(&[("ip", "iproute2"), ("sysctl", "procps"), ("tcpdump", "tcpdump")])?;
+        self.release.fetch()
+    }
+}
+
+/// A running lab. Dropping it ends every process and removes every file.
+pub struct Lab {
+    sandbox: Sandbox,
+    processes: Vec<Process>,
+}
+
+impl Lab {
+    pub fn start(plan: &Plan) -> Result<Self> {
+        let hadoop = plan.prepare()?;
+        let sandbox = Sandbox::new(vec![
+            ("JAVA_HOME", "/run/lab/java".to_owned()),
+            ("HADOOP_HOME", "/run/lab/hadoop".to_owned()),
+            ("HADOOP_OPTS", plan.release.jvm_options()),
+            ("CONTROLLER", watch::CONTROLLER.to_owned()),
+        ])?;
+        sandbox.mount(&plan.release.java_home()?, "/run/lab/java")?;
+        sandbox.mount(&hadoop, "/run/lab/hadoop")?;
+        for script in ["on", "hadoop"] {
+            sandbox.mount(&workspace().join("tests/lab/bin").join(script), &format!("/run/lab/bin/{script}"))?;
+        }
+        step("building two leaves, two spines and five hosts", || fabric::build(&sandbox))?;
+        let mut lab = Self { sandbox, processes: Vec::new() };
+        lab.configure_hadoop(plan)?;
+        step("attaching an agent's probes on each host", || lab.start_watching())?;
+        step(&format!("starting Hadoop {}", plan.release.version), || lab.start_hadoop())?;
+        Ok(lab)
+    }
+
+    pub fn on(&self, node: Node, program: &str) -> Command {
+        let mut command = self.sandbox.command("on");
+        command.args([node.name, program]);
+        command
+    }
+
+    /// How we reach a file that the node knows as `/run/node/RELATIVE`.
+    pub fn file(&self, node: Node, relative: &str) -> PathBuf {
+        self.sandbox.path(&format!("/run/lab/nodes/{}/{relative}", node.name))
+    }
+}

@@ -1,0 +1,58 @@
+//! The lab's long-running processes.
+
+use std::fs::{self, File};
+use std::process::{Child, Command, Stdio};
+
+use anyhow::{Context, Result, bail};
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::Lab;
+use super::fabric::Node;
+
+pub(super) struct Process {
+    node: Node,
+    name: String,
+    /// The `nsenter` whose one child is the process itself.
+    parent: Child,
+}
+
+impl Lab {
+    /// Starts `command`, with its output in the node's `NAME.out`.
+    pub(super) fn spawn(&mut self, node: Node, name: &str, mut command: Command) -> Result<()> {
+        let out = File::create(self.file(node, &format!("{name}.out")))?;
+        let parent = command.stdin(Stdio::null()).stdout(out.try_clone()?).stderr(out).spawn()?;
+        self.processes.push(Process { node, name: name.to_owned(), parent });
+        Ok(())
+    }
+
+    pub(super) fn printed(&self, node: Node, name: &str) -> String {
+        fs::read_to_string(self.file(node, &format!("{name}.out"))).unwrap_or_default()
+    }
+
+    /// Fails, with its last words, if any process has ended by itself.
+    pub fn ensure_running(&mut self) -> Result<()> {
+        let mut ended = |process: &mut Process| {
+            process.parent.try_wait().ok().flatten().map(|status| (process.node, process.name.clone(), status))
+        };
+        let Some((node, name, status)) = self.processes.iter_mut().find_map(&mut ended) else {
+            return Ok(());
+        };
+        let log = self.file(node, &format!("logs/hadoop-root-{name}-{}.log", node.name));
+        let words = fs::read_to_string(log).unwrap_or_default() + &self.printed(node, &name);
+        let lines: Vec<&str> = words.lines().collect();
+        let last = lines[lines.len().saturating_sub(40)..].join("\n");
+        bail!("the {name} on {} ended with {status}:\n{last}", node.name)
+    }
+
+    /// Signals one process and waits for its end.
+    pub fn stop(&mut self, node: Node, name: &str, signal: Signal) -> Result<()> {
+        let at = self.processes.iter().position(|process| process.node == node && process.name == name);
+        let mut process = self.processes.remove(at.with_context(|| format!("no {name} runs on {}", node.name))?);
+        let id = process.parent.id();
+        let child = fs::read_to_string(format!("/proc/{id}/task/{id}/children"))?;
+        let child = child.trim().parse().ok().and_then(Pid::from_raw);
+        kill_process(child.with_context(|| format!("the {name} on {} has ended", node.name))?, signal)?;
+        process.parent.wait()?;
+        Ok(())
+    }
+}

@@ -1,0 +1,11 @@
+//! `cargo xtask`: the probes' build, the lab, and the judge. The end-to-end tests use them too.
+
+pub mod demo;
+pub mod ebpf;
+pub mod fixtures;
+pub mod judge;
+pub mod lab;
+pub mod setup;
+pub mod shell;
+pub mod trial;
+pub mod workload;

@@ -1,0 +1,70 @@
+//! `cargo xtask`.
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+use xtask::lab::fabric::MASTER;
+use xtask::lab::{Lab, Plan};
+use xtask::shell::{Run, cargo};
+use xtask::{demo, ebpf, fixtures, setup};
+
+/// Builds, tests and measures HadoopWatch. All but build-ebpf need root.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Verb {
+    /// Run TeraSort in the lab, and print the forecasts beside the captured packets
+    Demo,
+    /// Run every test, with real eBPF and real Hadoop
+    Test,
+    /// Start the lab and open a shell on its master; leaving the shell removes the lab
+    Lab {
+        /// Override a Hadoop setting
+        #[arg(long, value_name = "NAME=VALUE")]
+        set: Vec<String>,
+    },
+    /// Rebuild the eBPF object that the agent embeds
+    BuildEbpf {
+        /// Lint the programs, and compare them with the committed object
+        #[arg(long)]
+        check: bool,
+    },
+    /// Record the test fixtures and the built-in sample again
+    Record,
+}
+
+fn main() -> ExitCode {
+    let result = match Verb::parse() {
+        Verb::Demo => demo::run(),
+        Verb::Test => test(),
+        Verb::Lab { set } => lab(set),
+        Verb::BuildEbpf { check } => ebpf::build(check),
+        Verb::Record => fixtures::record(),
+    };
+    result.map_or_else(
+        |error| {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn test() -> Result<()> {
+    Plan::default().prepare()?;
+    setup::binaries()?;
+    cargo().args(["test", "--workspace", "--", "--include-ignored"]).run()
+}
+
+fn lab(settings: Vec<String>) -> Result<()> {
+    let plan = Plan { settings, ..Plan::default() };
+    plan.prepare()?;
+    setup::binaries()?;
+    let lab = Lab::start(&plan)?;
+    eprintln!(
+        "\nThis is the master. Try:\n  hadoop example teragen 1000000 /in\n  hadoop example terasort \
+         -Dmapreduce.job.reduces=4 /in /out\n  hadoopwatch flows --controller $CONTROLLER\n  on worker1 ls logs\n"
+    );
+    lab.on(MASTER, "bash").arg("--norc").status()?;
+    Ok(())
+}
