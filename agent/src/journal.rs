@@ -120,7 +120,7 @@ mod tests {
     fn a_flood_of_problems_is_counted_whole_and_named_in_part() {
         let journal = journal(BUDGET);
         (0..100).for_each(|_| {
-            journal.append(0, Fact::Problem(Problem { stage: stage::LINE.into(), ..Problem::default() }))
+            journal.append(0, Fact::Problem(Problem { stage: stage::LINE.into(), ..Problem::default() }));
         });
         assert_eq!(journal.metrics.problems(stage::LINE).get(), 100);
         assert_eq!(journal.read(&mut 0).len(), NAMED_PER_MINUTE as usize);

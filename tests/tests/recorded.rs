@@ -22,7 +22,7 @@ fn the_files_alone_give_the_captured_shuffle_and_hadoops_counters() {
     let remote = shuffle(&scanned, &fixture.truth.job).into_iter().filter(|flow| flow.local == Some(false));
     let mut forecast: Vec<_> =
         remote.map(|flow| (flow.src, flow.src_host, flow.dst_host, flow.forecast_bytes)).collect();
-    let wire = fixture.truth.wire.iter().cloned().filter(|flow| flow.is_whole).filter_map(|flow| match flow.subject {
+    let wire = fixture.truth.wire.iter().filter(|flow| flow.is_whole).cloned().filter_map(|flow| match flow.subject {
         Subject::Partition { map, .. } => Some((Some(map), Some(flow.src_host), Some(flow.dst_host), flow.bytes)),
     });
     let mut wire: Vec<_> = wire.collect();

@@ -53,7 +53,7 @@ fn main() -> ExitCode {
 fn test() -> Result<()> {
     Plan::default().prepare()?;
     setup::binaries()?;
-    cargo().args(["test", "--workspace", "--", "--include-ignored"]).run()
+    cargo().args(["test", "--workspace", "--no-fail-fast", "--", "--include-ignored"]).run()
 }
 
 fn lab(settings: Vec<String>) -> Result<()> {

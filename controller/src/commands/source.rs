@@ -62,7 +62,7 @@ pub fn replay(name: &str, input: impl BufRead, each: &mut impl FnMut(Entry)) -> 
         match entry {
             Ok(entry) => each(entry),
             Err(error @ recording::Error::Line(..)) => {
-                eprintln!("warning: {name}: {}; the line is left out", error.to_string().escape_debug())
+                eprintln!("warning: {name}: {}; the line is left out", error.to_string().escape_debug());
             }
             Err(error) => return Err(error).context(name.to_owned()),
         }

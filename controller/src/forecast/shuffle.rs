@@ -93,7 +93,8 @@ impl<'a> Shuffle<'a> {
             }
         }
         for rivals in maps.values_mut() {
-            rivals.sort_by_key(|writer| self.job.attempts.get(writer.id).map(|attempt| attempt.retry));
+            // An index can be all that is known of an attempt. Its id ends in a number that rises.
+            rivals.sort_by_key(|writer| (writer.id.len(), writer.id));
             let states = self.job.outcomes(rivals.iter().map(|writer| self.job.attempts.get(writer.id)));
             rivals.iter_mut().zip(states).for_each(|(writer, state)| writer.state = state);
         }
