@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Parser;
 use xtask::lab::fabric::MASTER;
+use xtask::lab::release::Release;
 use xtask::lab::{Lab, Plan};
 use xtask::shell::{Run, cargo};
 use xtask::{demo, ebpf, fixtures, setup};
@@ -19,6 +20,9 @@ enum Verb {
     Test,
     /// Start the lab and open a shell on its master; leaving the shell removes the lab
     Lab {
+        /// The release to run
+        #[arg(long, default_value = "3.5.0")]
+        hadoop: Release,
         /// Override a Hadoop setting
         #[arg(long, value_name = "NAME=VALUE")]
         set: Vec<String>,
@@ -37,7 +41,7 @@ fn main() -> ExitCode {
     let result = match Verb::parse() {
         Verb::Demo => demo::run(),
         Verb::Test => test(),
-        Verb::Lab { set } => lab(set),
+        Verb::Lab { hadoop, set } => lab(&Plan { release: hadoop, settings: set, ..Plan::default() }),
         Verb::BuildEbpf { check } => ebpf::build(check),
         Verb::Record => fixtures::record(),
     };
@@ -56,14 +60,16 @@ fn test() -> Result<()> {
     cargo().args(["test", "--workspace", "--no-fail-fast", "--", "--include-ignored"]).run()
 }
 
-fn lab(settings: Vec<String>) -> Result<()> {
-    let plan = Plan { settings, ..Plan::default() };
+fn lab(plan: &Plan) -> Result<()> {
     plan.prepare()?;
     setup::binaries()?;
-    let lab = Lab::start(&plan)?;
+    let lab = Lab::start(plan)?;
     eprintln!(
-        "\nThis is the master. Try:\n  hadoop example teragen 1000000 /in\n  hadoop example terasort \
-         -Dmapreduce.job.reduces=4 /in /out\n  hadoopwatch flows --controller $CONTROLLER\n  on worker1 ls logs\n"
+        "\nThis is the master. Try:
+  hadoop job Generate visits 100000000 1 /in
+  hadoop job Aggregation -Dmapred.reduce.tasks=4 /in /out
+  hadoopwatch flows --controller $CONTROLLER
+  on worker1 ls logs\n"
     );
     lab.on(MASTER, "bash").arg("--norc").status()?;
     Ok(())

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::shell::{Run, cargo, step};
+use crate::shell::{Run, cargo, step, target};
 
 pub fn require_root() -> Result<()> {
     ensure!(rustix::process::geteuid().is_root(), "this needs root: it loads eBPF and makes network namespaces");
@@ -43,6 +43,20 @@ pub fn modern_java() -> Result<PathBuf> {
         install(&["openjdk-17-jdk-headless"]).or_else(|_| install(&["openjdk-21-jdk-headless"]))?;
     }
     find().context("found no OpenJDK 17 or 21 in /usr/lib/jvm")
+}
+
+/// The home of a Java 8, for the older Hadoops. Ubuntu packages one and Debian does not.
+pub fn java_8() -> Result<PathBuf> {
+    let conda = target().join("lab/java-8");
+    let find = || installed_jdk("java-8-openjdk").or_else(|| conda.join("bin/javac").is_file().then(|| conda.clone()));
+    if find().is_none() && on_path("micromamba") {
+        let mut create = Command::new("micromamba");
+        create.args(["create", "--yes", "--channel", "conda-forge", "openjdk=8", "--prefix"]).arg(&conda);
+        step("installing Java 8 from conda-forge", || create.text())?;
+    } else if find().is_none() {
+        install(&["openjdk-8-jdk-headless"]).context("this Hadoop needs Java 8; with micromamba, it is fetched for you")?;
+    }
+    find().context("found no Java 8")
 }
 
 fn installed_jdk(prefix: &str) -> Option<PathBuf> {

@@ -81,7 +81,7 @@ fn hadoop(
     ensure!(client.wait()?.success(), "`hadoop {line}` failed:\n{printed}");
     if let Some(job) = &job {
         // The job's master goes on writing its history after the client has returned.
-        wait_for("the job's master to end", Duration::from_secs(120), || lab.has_finished(job))?;
+        wait_for("the job's master to end", Duration::from_secs(120), || Ok(lab.has_finished(job)))?;
     }
     eprintln!("{:>6}  {what} ({:.0?})", "ok", bar.elapsed());
     Ok(job)

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- Gathers Hadoop 2 or 3 for the lab. Needs -Dhadoop.version, -Dexamples.version and -Dinto. -->
+<!-- Gathers Hadoop 2 or 3 for the lab. Needs -Dhadoop.version and -Dinto. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>hadoopwatch</groupId>
@@ -76,6 +76,7 @@
             <goals><goal>copy-dependencies</goal></goals>
             <configuration><outputDirectory>${into}/lib</outputDirectory></configuration>
           </execution>
+          <!-- An ordinary job, which need not have the version of the cluster. -->
           <execution>
             <id>examples</id>
             <phase>package</phase>
@@ -85,7 +86,7 @@
                 <artifactItem>
                   <groupId>org.apache.hadoop</groupId>
                   <artifactId>hadoop-mapreduce-examples</artifactId>
-                  <version>${examples.version}</version>
+                  <version>3.3.6</version>
                   <destFileName>examples.jar</destFileName>
                 </artifactItem>
               </artifactItems>

@@ -6,27 +6,35 @@ use std::time::Duration;
 
 use anyhow::Result;
 
+use super::Lab;
 use super::fabric::{self, MASTER, Node, WORKERS};
-use super::{Lab, Plan};
 use crate::shell::{Run, wait_for, workspace};
 
-const NAMENODE: &str = "org.apache.hadoop.hdfs.server.namenode.NameNode";
-const DATANODE: &str = "org.apache.hadoop.hdfs.server.datanode.DataNode";
-const RESOURCEMANAGER: &str = "org.apache.hadoop.yarn.server.resourcemanager.ResourceManager";
-const NODEMANAGER: &str = "org.apache.hadoop.yarn.server.nodemanager.NodeManager";
+/// A daemon's name in its log's name, and its class below `org.apache.hadoop`.
+type Daemon = (&'static str, &'static str);
 
-const SITE_FILES: [&str; 5] = ["core-site", "hdfs-site", "yarn-site", "mapred-site", "capacity-scheduler"];
+const NAMENODE: Daemon = ("namenode", "hdfs.server.namenode.NameNode");
+const DATANODE: Daemon = ("datanode", "hdfs.server.datanode.DataNode");
+const RESOURCEMANAGER: Daemon = ("resourcemanager", "yarn.server.resourcemanager.ResourceManager");
+const NODEMANAGER: Daemon = ("nodemanager", "yarn.server.nodemanager.NodeManager");
+const JOBTRACKER: Daemon = ("jobtracker", "mapred.JobTracker");
+const TASKTRACKER: Daemon = ("tasktracker", "mapred.TaskTracker");
+
+const SITE_FILES: [&str; 7] =
+    ["core-site", "hdfs-site", "yarn-site", "mapred-site", "capacity-scheduler", "ssl-server", "ssl-client"];
+
+/// Where the second NameNode runs, if the plan has one.
+pub const STANDBY: Node = WORKERS[3];
 
 impl Lab {
-    pub(super) fn configure_hadoop(&self, plan: &Plan) -> Result<()> {
-        let site = fs::read_to_string(plan.release.recipe().join("site.properties"))?;
-        let site = site.replace("@OPTS@", &plan.release.jvm_options());
-        let lines = site.lines().chain(plan.settings.iter().map(String::as_str));
+    pub(super) fn configure_hadoop(&self) -> Result<()> {
+        let site = fs::read_to_string(self.plan.release.recipe().join("site.properties"))?;
+        let site = site.replace("@OPTS@", &self.plan.release.jvm_options());
+        let lines = site.lines().chain(self.plan.settings.iter().map(|line| line.trim()));
         let settings: BTreeMap<&str, &str> =
             lines.filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once('=')).collect();
         let property = |(name, value)| format!("<property><name>{name}</name><value>{value}</value></property>\n");
-        let xml =
-            format!("<configuration>\n{}</configuration>\n", settings.into_iter().map(property).collect::<String>());
+        let xml = format!("<configuration>\n{}</configuration>\n", settings.into_iter().map(property).collect::<String>());
         // Each file overrides only its own defaults, so all of them get every setting.
         for name in SITE_FILES {
             self.sandbox.write(&format!("/run/lab/conf/{name}.xml"), &xml)?;
@@ -36,34 +44,53 @@ impl Lab {
     }
 
     pub(super) fn start_hadoop(&mut self) -> Result<()> {
-        self.start_daemon(MASTER, "resourcemanager", RESOURCEMANAGER)?;
-        self.on(MASTER, "hadoop").args([NAMENODE, "-format"]).text()?;
-        self.start_daemon(MASTER, "namenode", NAMENODE)?;
-        for worker in WORKERS {
-            self.start_daemon(worker, "datanode", DATANODE)?;
-            self.start_daemon(worker, "nodemanager", NODEMANAGER)?;
+        let (scheduler, worker, joined) = match self.plan.release.has_trackers() {
+            true => (JOBTRACKER, TASKTRACKER, "Adding a new node"),
+            false => (RESOURCEMANAGER, NODEMANAGER, "Node Transitioned from NEW to RUNNING"),
+        };
+        self.run_class(MASTER, NAMENODE.1, "-format")?;
+        self.start_daemon(MASTER, NAMENODE)?;
+        self.start_daemon(MASTER, scheduler)?;
+        for node in WORKERS {
+            self.start_daemon(node, DATANODE)?;
+            self.start_daemon(node, worker)?;
         }
-        self.wait_for_workers("namenode", "Adding a new node")?;
-        self.wait_for_workers("resourcemanager", "Node Transitioned from NEW to RUNNING")
+        self.wait_for_workers(MASTER, NAMENODE, "Adding a new node")?;
+        if self.plan.has_standby {
+            self.run_class(STANDBY, NAMENODE.1, "-bootstrapStandby")?;
+            self.start_daemon(STANDBY, NAMENODE)?;
+            self.run_class(MASTER, "hdfs.tools.DFSHAAdmin", "-transitionToActive first")?;
+            self.wait_for_workers(STANDBY, NAMENODE, "Adding a new node")?;
+        }
+        self.wait_for_workers(MASTER, scheduler, joined)
     }
 
-    /// Whether the ResourceManager has closed the job's account.
-    pub fn has_finished(&self, job: &str) -> Result<bool> {
-        let log = fs::read_to_string(self.file(MASTER, "logs/hadoop-root-resourcemanager-master.log"))?;
-        Ok(log.contains(&format!("appId={},", job.replace("job", "application"))))
+    /// Runs a class below `org.apache.hadoop` to its end.
+    pub fn run_class(&self, node: Node, class: &str, arguments: &str) -> Result<String> {
+        let mut command = self.on(node, "timeout");
+        command.args(["300", "hadoop", &format!("org.apache.hadoop.{class}")]).args(arguments.split_whitespace()).text()
     }
 
-    fn start_daemon(&mut self, node: Node, name: &str, class: &str) -> Result<()> {
+    /// Whether the scheduler has closed the job's account.
+    pub fn has_finished(&self, job: &str) -> bool {
+        let summary = format!("appId={},", job.replace("job", "application"));
+        self.plan.release.has_trackers() || self.log(MASTER, RESOURCEMANAGER.0).contains(&summary)
+    }
+
+    pub fn log(&self, node: Node, daemon: &str) -> String {
+        fs::read_to_string(self.file(node, &format!("logs/hadoop-root-{daemon}-{}.log", node.name))).unwrap_or_default()
+    }
+
+    fn start_daemon(&mut self, node: Node, (name, class): Daemon) -> Result<()> {
         let mut daemon = self.on(node, "hadoop");
-        daemon.args(["daemon", name, class]);
+        daemon.args(["daemon", name, &format!("org.apache.hadoop.{class}")]);
         self.spawn(node, name, daemon)
     }
 
-    fn wait_for_workers(&mut self, daemon: &str, joined: &str) -> Result<()> {
-        let log = self.file(MASTER, &format!("logs/hadoop-root-{daemon}-master.log"));
+    fn wait_for_workers(&mut self, node: Node, (daemon, _): Daemon, joined: &str) -> Result<()> {
         wait_for(&format!("the workers to join the {daemon}"), Duration::from_secs(300), || {
             self.ensure_running()?;
-            Ok(fs::read_to_string(&log).unwrap_or_default().matches(joined).count() >= WORKERS.len())
+            Ok(self.log(node, daemon).matches(joined).count() >= WORKERS.len())
         })
     }
 }

@@ -14,22 +14,22 @@ use std::process::Command;
 use anyhow::Result;
 
 use self::fabric::Node;
+pub use self::hadoop::STANDBY;
 use self::process::Process;
 use self::release::Release;
 use self::sandbox::Sandbox;
 use crate::setup;
-use crate::shell::{step, workspace};
+use crate::shell::{Run, step, workspace};
 
+#[derive(Clone, Default)]
 pub struct Plan {
     pub release: Release,
     /// `name=value` lines that override the site configuration.
     pub settings: Vec<String>,
-}
-
-impl Default for Plan {
-    fn default() -> Self {
-        Self { release: release::HADOOP_3_5, settings: Vec::new() }
-    }
+    /// Runs a second NameNode, which the settings must describe, and locates blocks from its files.
+    pub has_standby: bool,
+    /// Makes a key for TLS in `/run/lab/conf/keys`, with the password `laboratory`.
+    pub has_keys: bool,
 }
 
 impl Plan {
@@ -43,6 +43,7 @@ impl Plan {
 
 /// A running lab. Dropping it ends every process and removes every file.
 pub struct Lab {
+    plan: Plan,
     sandbox: Sandbox,
     processes: Vec<Process>,
 }
@@ -62,10 +63,15 @@ impl Lab {
             sandbox.mount(&workspace().join("tests/lab/bin").join(script), &format!("/run/lab/bin/{script}"))?;
         }
         step("building two leaves, two spines and five hosts", || fabric::build(&sandbox))?;
-        let mut lab = Self { sandbox, processes: Vec::new() };
-        lab.configure_hadoop(plan)?;
+        let mut lab = Self { plan: plan.clone(), sandbox, processes: Vec::new() };
+        lab.configure_hadoop()?;
+        if plan.has_keys {
+            let mut keytool = lab.on(fabric::MASTER, "/run/lab/java/bin/keytool");
+            keytool.args(["-genkeypair", "-keyalg", "RSA", "-dname", "CN=lab", "-storetype", "jks"]);
+            keytool.args(["-keystore", "/run/lab/conf/keys", "-storepass", "laboratory", "-keypass", "laboratory"]).text()?;
+        }
         step("attaching an agent's probes on each host", || lab.start_watching())?;
-        step(&format!("starting Hadoop {}", plan.release.version), || lab.start_hadoop())?;
+        step(&format!("starting Hadoop {}", plan.release.version()), || lab.start_hadoop())?;
         Ok(lab)
     }
 

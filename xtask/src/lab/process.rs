@@ -37,8 +37,7 @@ impl Lab {
         let Some((node, name, status)) = self.processes.iter_mut().find_map(&mut ended) else {
             return Ok(());
         };
-        let log = self.file(node, &format!("logs/hadoop-root-{name}-{}.log", node.name));
-        let words = fs::read_to_string(log).unwrap_or_default() + &self.printed(node, &name);
+        let words = self.log(node, &name) + &self.printed(node, &name);
         let lines: Vec<&str> = words.lines().collect();
         let last = lines[lines.len().saturating_sub(40)..].join("\n");
         bail!("the {name} on {} ended with {status}:\n{last}", node.name)
