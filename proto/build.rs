@@ -3,13 +3,18 @@
 use std::error::Error;
 
 /// Fields whose enum is written as a word, and the module of `words` that does it.
-const WORDS: [(&str, &str); 9] = [
+const WORDS: [(&str, &str); 14] = [
     ("Job.state", "progress"),
     ("Attempt.state", "progress"),
     ("JobRow.state", "progress"),
     ("FlowRow.kind", "kind"),
     ("CoflowRow.kind", "kind"),
     ("AccuracyRow.kind", "kind"),
+    ("DependencyRow.kind", "kind"),
+    ("RelationRow.kind", "kind"),
+    ("PriorityRow.kind", "kind"),
+    ("RelationRow.relation", "relation"),
+    ("RelationRow.state", "state"),
     ("FlowRow.basis", "basis"),
     ("FlowRow.state", "state"),
     ("CoflowRow.state", "state"),

@@ -4,14 +4,17 @@ use std::fs;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use tonic::transport::Endpoint;
 
 use crate::identity::Identity;
+use crate::locator::{Locator, NameNodes};
+use crate::namespace::Namespace;
 
 const METRICS: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 9752);
 const RING_KIB: u32 = 1024;
+const NAMESPACE_MIB: u32 = 256;
 
 #[derive(Clone, Copy, Debug, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "lowercase")]
@@ -42,6 +45,21 @@ pub struct RunOptions {
     /// The size of the kernel's ring buffer [default: 1024]
     #[arg(long, value_name = "KIB")]
     ring_kib: Option<u32>,
+    /// Locate jobs' input by asking this NameNode, like http://localhost:9870; one agent is enough
+    #[arg(long, value_name = "URL", conflicts_with = "namespace_dir")]
+    namenode: Vec<String>,
+    /// The HDFS user to ask as [default: hdfs]
+    #[arg(long, value_name = "NAME")]
+    namenode_user: Option<String>,
+    /// Locate jobs' input from the fsimage and edits in this folder instead; may be repeated
+    #[arg(long, value_name = "DIR")]
+    namespace_dir: Vec<PathBuf>,
+    /// Keep only the files below this HDFS path; may be repeated [default: /]
+    #[arg(long, value_name = "PATH")]
+    namespace_path: Vec<String>,
+    /// The most memory that those files may take [default: 256]
+    #[arg(long, value_name = "MIB")]
+    namespace_mib: Option<u32>,
     /// A TOML file with these options
     #[arg(long, value_name = "FILE")]
     #[serde(skip)]
@@ -54,6 +72,11 @@ pub struct Config {
     pub(crate) watch: Vec<PathBuf>,
     pub(crate) metrics: SocketAddr,
     pub(crate) ring_bytes: u32,
+    pub(crate) locator: Option<Box<dyn Locator>>,
+}
+
+fn either<T>(flags: Vec<T>, file: Vec<T>) -> Vec<T> {
+    if flags.is_empty() { file } else { flags }
 }
 
 impl RunOptions {
@@ -67,12 +90,26 @@ impl RunOptions {
         };
         let url = self.controller.or(file.controller).context("name the controller with --controller URL")?;
         ensure!(url.starts_with("http://"), "--controller {url}: expected a URL like http://127.0.0.1:9750");
-        let watch = if self.watch.is_empty() { file.watch } else { self.watch };
+        let watch = either(self.watch, file.watch);
         ensure!(!watch.is_empty(), "name at least one folder with --watch DIR");
         let ring_kib = self.ring_kib.or(file.ring_kib).unwrap_or(RING_KIB);
         ensure!((4..=1 << 20).contains(&ring_kib), "--ring-kib {ring_kib}: expected 4 to 1048576");
         let (Backend::Auto | Backend::Ebpf) = self.backend.or(file.backend).unwrap_or(Backend::Auto);
+        let (urls, folders) = (either(self.namenode, file.namenode), either(self.namespace_dir, file.namespace_dir));
+        let locator: Option<Box<dyn Locator>> = match (urls.is_empty(), folders.is_empty()) {
+            (true, true) => None,
+            (false, true) => {
+                let user = self.namenode_user.or(file.namenode_user).unwrap_or_else(|| "hdfs".to_owned());
+                Some(Box::new(NameNodes::new(urls, user)?))
+            }
+            (true, false) => {
+                let budget = self.namespace_mib.or(file.namespace_mib).unwrap_or(NAMESPACE_MIB) as usize * (1 << 20);
+                Some(Box::new(Namespace::new(folders, &either(self.namespace_path, file.namespace_path), budget)?))
+            }
+            (false, false) => bail!("give --namenode or --namespace-dir, not both"),
+        };
         Ok(Config {
+            locator,
             controller: Endpoint::from_shared(url.clone()).with_context(|| format!("--controller {url}"))?,
             identity: Identity::of_this_host(self.host.or(file.host))?,
             watch,

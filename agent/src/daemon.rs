@@ -13,6 +13,7 @@ use tokio::sync::oneshot;
 
 use crate::config::Config;
 use crate::journal::{self, Journal};
+use crate::locator;
 use crate::metrics::Metrics;
 use crate::uplink::Uplink;
 use crate::watcher::Watcher;
@@ -21,7 +22,12 @@ use crate::watcher::Watcher;
 pub async fn run(config: Config) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     let metrics = Arc::new(Metrics::new()?);
-    let node = Node { aliases: config.identity.aliases.clone(), backend: "ebpf".to_owned(), observes: true };
+    let node = Node {
+        aliases: config.identity.aliases.clone(),
+        backend: "ebpf".to_owned(),
+        observes: true,
+        locates: config.locator.is_some(),
+    };
     let journal = Arc::new(Journal::new(config.identity, journal::BUDGET, Arc::clone(&metrics)));
 
     let sink = Arc::clone(&journal);
@@ -33,7 +39,8 @@ pub async fn run(config: Config) -> Result<()> {
     let (report_end, watcher_ended) = oneshot::channel();
     std::thread::Builder::new().name("watcher".to_owned()).spawn(move || report_end.send(watcher.run()))?;
 
-    let uplink = Uplink { controller: config.controller, node, journal, metrics: Arc::clone(&metrics) };
+    let lookups = config.locator.map(|one| locator::spawn(one, Arc::clone(&journal))).transpose()?;
+    let uplink = Uplink { controller: config.controller, node, lookups, journal, metrics: Arc::clone(&metrics) };
     let page = move || std::future::ready(([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], metrics.render()));
     tokio::select! {
         ended = watcher_ended => ended.context("the watcher died")?,

@@ -50,6 +50,10 @@ impl Journal {
                 return;
             }
         }
+        // The uplink announces the host's names, and a log can only repeat them.
+        if matches!(fact, Fact::Node(_)) {
+            return;
+        }
         let encoded = Bytes::from(pages.identity.stamp(source_us, fact).encode_to_vec());
         pages.bytes += encoded.len();
         pages.events.push_back(encoded);

@@ -14,7 +14,7 @@ use tracing_subscriber::EnvFilter;
 #[command(version)]
 enum Command {
     /// Watch folders and stream what happens in them to the controller
-    Run(RunOptions),
+    Run(Box<RunOptions>),
     /// Attach the probes, and make sure that they see a file of our own
     Check,
     /// Read files at rest and write a recording to stdout; needs no privileges

@@ -47,10 +47,7 @@ impl<S: Sink> Observer<S> {
         match (what, hadoop::classify(place.path())) {
             (What::Appended, Some(Class::Log)) => self.follow(place, u64::MAX, time_us),
             (What::Published, Some(Class::Whole(format))) => self.read_or_suspect(place, format, time_us),
-            (What::Sent(transfer), _) => {
-                hadoop::sent(place.path(), transfer).into_iter().for_each(|fact| (self.sink)(time_us, fact));
-            }
-            _ => {}
+            (what, _) => hadoop::served(&place, what).into_iter().for_each(|fact| (self.sink)(time_us, fact)),
         }
     }
 

@@ -18,7 +18,7 @@ pub fn run(host: Option<String>, paths: &[PathBuf], out: impl Write) -> Result<(
     let paths: Vec<PathBuf> = paths.iter().map(resolve).collect::<Result<_>>()?;
     // Files of a named host may have been copied here, so our addresses say nothing about it.
     let mut identity = host.map_or_else(|| Identity::of_this_host(None), |host| Ok(Identity::named(host)))?;
-    let node = Node { aliases: identity.aliases.clone(), backend: "scan".to_owned(), observes: false };
+    let node = Node { aliases: identity.aliases.clone(), backend: "scan".to_owned(), observes: false, locates: false };
 
     let mut recording = Writer::new(BufWriter::new(out))?;
     let mut written = Ok(());

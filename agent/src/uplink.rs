@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use hadoopwatch_proto::ingest_client::IngestClient;
-use hadoopwatch_proto::{Batch, Fact, HEARTBEAT_SECONDS, Node, now_us};
+use hadoopwatch_proto::{Batch, Fact, HEARTBEAT_SECONDS, Node, Request, now_us};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, MissedTickBehavior};
 use tokio_stream::wrappers::ReceiverStream;
@@ -22,6 +22,7 @@ const PATIENCE: Duration = Duration::from_secs(10);
 pub struct Uplink {
     pub controller: Endpoint,
     pub node: Node,
+    pub lookups: Option<mpsc::Sender<Request>>,
     pub journal: Arc<Journal>,
     pub metrics: Arc<Metrics>,
 }
@@ -51,7 +52,11 @@ impl Uplink {
         tracing::info!("reporting to {}", self.controller.uri());
         self.metrics.connected.set(1);
         let listen = async {
-            while requests.message().await?.is_some() {}
+            while let Some(request) = requests.message().await? {
+                if let Some(lookups) = &self.lookups {
+                    lookups.send(request).await?;
+                }
+            }
             bail!("the controller closed the stream")
         };
         tokio::select! {

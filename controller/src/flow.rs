@@ -10,6 +10,8 @@ pub struct Flow<'a> {
     pub id: FlowId<'a>,
     pub job: Option<&'a str>,
     pub kind: Kind,
+    /// Its place in a pipeline, from 1.
+    pub hop: Option<u32>,
     pub src: Option<End<'a>>,
     pub dst: Option<End<'a>>,
     pub src_host: Option<Cow<'a, str>>,
@@ -30,6 +32,7 @@ pub struct Flow<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum End<'a> {
     Attempt(&'a str),
+    Block(i64),
 }
 
 /// Stays the same while the rest of a flow becomes known.
@@ -47,12 +50,47 @@ pub enum FlowId<'a> {
         offset: u64,
         started_ms: i64,
     },
+    /// The part of a map's input that lies in one block.
+    Import {
+        map: &'a str,
+        part: u32,
+    },
+    /// A read that no map accounts for. `mark` tells it from others on the same connection.
+    Read {
+        block: i64,
+        host: &'a str,
+        port: u32,
+        mark: i64,
+    },
+    /// A hop that the NameNode planned.
+    Hop {
+        block: i64,
+        hop: u32,
+    },
+    /// A hop that `source` announced.
+    Copy {
+        block: i64,
+        source: &'a str,
+        first: &'a str,
+        hop: u32,
+    },
+    /// A hop that nobody announced before its receiver did.
+    Receipt {
+        block: i64,
+        host: &'a str,
+        port: u32,
+    },
+    /// What an attempt is yet to write, beyond the blocks that it has.
+    Expected {
+        attempt: &'a str,
+        hop: u32,
+    },
 }
 
 /// Names the flows that share a barrier.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum CoflowId<'a> {
-    Into(End<'a>),
+    Into(Kind, End<'a>),
     /// The input of a reducer that has no attempt yet.
     Partition {
         job: &'a str,
@@ -69,9 +107,34 @@ pub enum Remark {
     Refetched,
     /// Seen without having been forecast.
     Unforeseen,
+    /// A record reader's few bytes past its split, and all that the socket buffers take with them.
+    Overrun,
+    /// Output that has no blocks yet.
+    Expected,
 }
 
 impl<'a> Flow<'a> {
+    /// A flow of which nothing else is known.
+    pub fn new(id: FlowId<'a>, kind: Kind) -> Self {
+        Self {
+            id,
+            job: None,
+            kind,
+            hop: None,
+            src: None,
+            dst: None,
+            src_host: None,
+            dst_host: None,
+            basis: Basis::Estimated,
+            forecast_bytes: 0,
+            observed_bytes: None,
+            state: State::Forecast,
+            forecast_us: None,
+            started_us: None,
+            remark: None,
+        }
+    }
+
     pub fn is_local(&self) -> Option<bool> {
         Some(self.src_host.as_ref()? == self.dst_host.as_ref()?)
     }
@@ -90,7 +153,7 @@ impl<'a> Flow<'a> {
 
     pub fn coflow(&self) -> Option<CoflowId<'a>> {
         match (self.dst, self.id) {
-            (Some(dst), _) => Some(CoflowId::Into(dst)),
+            (Some(dst), _) => Some(CoflowId::Into(self.kind, dst)),
             (None, FlowId::Shuffle { shuffle, partition, .. }) => {
                 Some(CoflowId::Partition { job: self.job?, shuffle, partition })
             }
@@ -103,6 +166,7 @@ impl fmt::Display for End<'_> {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Attempt(id) => to.write_str(id),
+            Self::Block(id) => write!(to, "blk_{id}"),
         }
     }
 }
@@ -112,6 +176,12 @@ impl fmt::Display for FlowId<'_> {
         match self {
             Self::Shuffle { map, partition, retry, .. } => write!(to, "{map}/{partition}.{retry}"),
             Self::Fetch { map, offset, started_ms } => write!(to, "{map}/+{offset}@{started_ms}"),
+            Self::Import { map, part } => write!(to, "{map}/in{part}"),
+            Self::Read { block, host, port, mark } => write!(to, "blk_{block}/from/{host}:{port}@{mark}"),
+            Self::Hop { block, hop } => write!(to, "blk_{block}/{hop}"),
+            Self::Copy { block, source, first, hop } => write!(to, "blk_{block}/copy/{source}/{first}/{hop}"),
+            Self::Receipt { block, host, port } => write!(to, "blk_{block}/to/{host}:{port}"),
+            Self::Expected { attempt, hop } => write!(to, "{attempt}/out{hop}"),
         }
     }
 }
@@ -119,7 +189,8 @@ impl fmt::Display for FlowId<'_> {
 impl fmt::Display for CoflowId<'_> {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Into(end) => end.fmt(to),
+            Self::Into(Kind::Replication, end) => write!(to, "{end}/copies"),
+            Self::Into(_, end) => end.fmt(to),
             Self::Partition { job, shuffle, partition } => write!(to, "{job}/{shuffle}/{partition}"),
         }
     }
@@ -131,6 +202,8 @@ impl fmt::Display for Remark {
             Self::Unobserved => "unobserved",
             Self::Refetched => "refetched",
             Self::Unforeseen => "unforeseen",
+            Self::Overrun => "overrun",
+            Self::Expected => "expected",
         })
     }
 }

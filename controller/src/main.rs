@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use hadoopwatch::commands::Query;
 use hadoopwatch::server::{self, ServeOptions};
-use hadoopwatch_proto::View;
+use hadoopwatch_proto::{Order, Question, View};
 use tracing_subscriber::EnvFilter;
 
 /// Forecasts Hadoop's network flows before their first packet.
@@ -27,6 +27,29 @@ enum Command {
     Accuracy(Query),
     /// Each host's agent; exits with 3 if one is degraded or silent
     Status(Query),
+    /// How many flows each flow waits for, holds up, and shares a barrier with
+    Dependencies {
+        /// List the flows that this one is related to
+        #[arg(long, value_name = "ID")]
+        flow: Option<String>,
+        #[command(flatten)]
+        query: Query,
+    },
+    /// The remote flows that are not over, most urgent first
+    Priorities {
+        #[arg(long, default_value = "phase")]
+        policy: Policy,
+        #[command(flatten)]
+        query: Query,
+    },
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Policy {
+    /// Import, then shuffle, then export
+    Phase,
+    /// Larger coflows first, and in each the shorter flows
+    Group,
 }
 
 fn main() -> ExitCode {
@@ -45,6 +68,17 @@ fn main() -> ExitCode {
         Command::Jobs(query) => query.run(View::Jobs),
         Command::Accuracy(query) => query.run(View::Accuracy),
         Command::Status(query) => query.run(View::Status),
+        Command::Dependencies { flow: None, query } => query.run(View::Dependencies),
+        Command::Dependencies { flow, query } => {
+            query.run_with(View::Relations, Question { flow, ..Question::default() })
+        }
+        Command::Priorities { policy, query } => {
+            let order = match policy {
+                Policy::Phase => Order::Phase,
+                Policy::Group => Order::Group,
+            };
+            query.run_with(View::Priorities, Question { order: order.into(), ..Question::default() })
+        }
     };
     result.unwrap_or_else(|error| {
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {

@@ -28,3 +28,4 @@ words!(progress, Progress);
 words!(kind, Kind);
 words!(basis, Basis);
 words!(state, State);
+words!(relation, Relation);

@@ -6,7 +6,9 @@ use std::path::PathBuf;
 
 use flate2::read::GzDecoder;
 use hadoopwatch::forecast::Forecaster;
+use hadoopwatch::views::flows;
 use hadoopwatch_proto::recording::{Entry, Reader};
+use hadoopwatch_proto::{FlowRow, Kind};
 use tempfile::TempDir;
 use walkdir::WalkDir;
 use xtask::fixtures::Truth;
@@ -54,4 +56,8 @@ pub fn forecaster<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Forecaste
     let mut forecaster = Forecaster::default();
     entries.into_iter().for_each(|entry| forecaster.handle(entry));
     forecaster
+}
+
+pub fn of_kind(entries: &[Entry], kind: Kind) -> Vec<FlowRow> {
+    flows::rows(&forecaster(entries), None).into_iter().filter(|flow| flow.kind() == kind).collect()
 }

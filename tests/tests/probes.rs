@@ -13,6 +13,7 @@ use std::time::Duration;
 use hadoopwatch_agent::activity::What;
 use hadoopwatch_agent::files::Root;
 use hadoopwatch_agent::hadoop::RULES;
+use hadoopwatch_agent::observer::Observer;
 use hadoopwatch_agent::probes::Probes;
 use rustix::fs::sendfile;
 use tempfile::TempDir;
@@ -196,4 +197,20 @@ fn received_and_dropped_add_up_when_the_ring_overflows() {
     let (received, dropped) = (rig.seen().len() as u64, rig.probes.dropped().unwrap());
     assert!(received > 0 && dropped > 0);
     assert_eq!(received + dropped, 500);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn the_agents_own_reading_of_any_kind_of_file_yields_no_record() {
+    let mut rig = Rig::new();
+    let names = "file.out.index file.out syslog a.log blk_7 blk_7_1.meta job.split job.splitmetainfo job.xml split.dta";
+    rig.shell(&format!(
+        "mkdir watched/job_1_1; cd watched/job_1_1; for name in {names}; do echo x >$name; cat $name; done"
+    ));
+    let activity = rig.probes.wait(Duration::ZERO).unwrap();
+    assert!(activity.iter().any(|one| one.what == What::Opened));
+    let mut observer = Observer::new(|_, _| {});
+    activity.into_iter().for_each(|one| observer.handle(one));
+    observer.tick(0);
+    assert_eq!(rig.seen(), []);
 }

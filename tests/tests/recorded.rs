@@ -1,73 +1,250 @@
-//! Files and recordings from real lab runs, against what the wire carried in those runs.
+//! Real runs with faults and unusual settings, and what must hold of any recording.
 
 #![cfg(test)]
 
+use std::collections::BTreeMap;
 use std::fs;
 
-use hadoopwatch::views::{coflows, flows, status};
+use hadoopwatch::views::{coflows, flows, jobs};
+use hadoopwatch_agent::locator::Locator;
+use hadoopwatch_agent::namespace::Namespace;
 use hadoopwatch_proto::recording::Entry;
-use hadoopwatch_proto::{FlowRow, Kind};
-use hadoopwatch_tests::fixture::{Fixture, forecaster};
+use hadoopwatch_proto::{Fact, FlowRow, Kind, LocatedBlock, Progress, State};
+use hadoopwatch_tests::fixture::{Fixture, forecaster, of_kind};
 use proptest::prelude::*;
 use xtask::judge::Subject;
+use xtask::scenarios;
 
-fn shuffle(entries: &[Entry], job: &str) -> Vec<FlowRow> {
-    flows::rows(&forecaster(entries), Some(job)).into_iter().filter(|flow| flow.kind() == Kind::Shuffle).collect()
+fn all_logs(fixture: &Fixture) -> String {
+    [fixture.files("syslog"), fixture.files(".log")]
+        .concat()
+        .iter()
+        .map(|log| fs::read_to_string(log).unwrap())
+        .collect()
+}
+
+/// Every reducer that Hadoop counted has that many bytes in its done flows.
+fn assert_counters_agree(fixture: &Fixture, entries: &[Entry]) {
+    let coflows: BTreeMap<_, _> =
+        coflows::rows(&forecaster(entries), None).into_iter().map(|one| (one.id.clone(), one)).collect();
+    assert!(!fixture.truth.shuffle_counters.is_empty());
+    for (reducer, counted) in &fixture.truth.shuffle_counters {
+        assert_eq!(coflows[reducer].forecast_bytes + coflows[reducer].local_bytes, *counted, "{reducer}");
+    }
 }
 
 #[test]
-fn the_files_alone_give_the_captured_shuffle_and_hadoops_counters() {
-    let fixture = Fixture::open("hadoop-3.5.0");
-    let scanned = fixture.scan();
-    let remote = shuffle(&scanned, &fixture.truth.job).into_iter().filter(|flow| flow.local == Some(false));
-    let mut forecast: Vec<_> =
-        remote.map(|flow| (flow.src, flow.src_host, flow.dst_host, flow.forecast_bytes)).collect();
-    let wire = fixture.truth.wire.iter().filter(|flow| flow.is_whole).cloned().filter_map(|flow| match flow.subject {
-        Subject::Partition { map, .. } => Some((Some(map), Some(flow.src_host), Some(flow.dst_host), flow.bytes)),
+fn no_run_leaves_a_flow_pending() {
+    for scenario in scenarios::all() {
+        let flows = flows::rows(&forecaster(&Fixture::open(&scenario.name).recording()), None);
+        assert_eq!(flows.iter().find(|flow| flow.state() < State::Done), None, "{}", scenario.name);
+    }
+}
+
+#[test]
+fn a_lost_master_a_lost_worker_and_speculation_cancel_what_they_withdraw() {
+    let fixture = Fixture::open("faults");
+    let (logs, entries) = (all_logs(&fixture), fixture.recording());
+    for event in ["we are speculating", "from RUNNING to LOST", "_0001_000002"] {
+        assert!(logs.contains(event), "the run lacks `{event}`");
+    }
+    let jobs = jobs::rows(&forecaster(&entries), None);
+    assert!(jobs.iter().all(|job| job.state() == Progress::Succeeded && job.pending_bytes == 0));
+    for job in jobs {
+        assert!(flows::rows(&forecaster(&entries), Some(&job.job)).iter().any(|flow| flow.state() == State::Cancelled));
+    }
+    assert_counters_agree(&fixture, &entries);
+    assert!(of_kind(&entries, Kind::Replication).iter().any(|flow| flow.observed_bytes == Some(16 << 20)));
+}
+
+#[test]
+fn encrypted_and_compressed_transfers_of_two_jobs_on_three_disks_are_seen_whole() {
+    let fixture = Fixture::open("encrypted");
+    let entries = fixture.recording();
+    assert_counters_agree(&fixture, &entries);
+    let flows = flows::rows(&forecaster(&entries), None);
+    let read = flows.iter().filter(|flow| {
+        flow.job.is_some() && flow.hop.is_none() && flow.state() == State::Done && flow.remark() != "overrun"
     });
-    let mut wire: Vec<_> = wire.collect();
-    forecast.sort();
-    wire.sort();
-    assert!(wire.len() > 24);
-    assert_eq!(forecast, wire);
-
-    let coflows = coflows::rows(&forecaster(&scanned), Some(&fixture.truth.job));
-    let coflows = coflows.into_iter().filter(|coflow| coflow.kind() == Kind::Shuffle);
-    let totals: std::collections::BTreeMap<_, _> =
-        coflows.map(|one| (one.id, one.forecast_bytes + one.local_bytes)).collect();
-    assert_eq!(totals, fixture.truth.shuffle_counters);
-    assert!(status::rows(&forecaster(&scanned), None).iter().all(|host| host.last_problem.is_none()));
+    assert_eq!(read.clone().count(), 2 * (4 + 4 * 2));
+    assert_eq!(read.clone().find(|flow| flow.observed_bytes != Some(flow.forecast_bytes)), None);
 }
 
 #[test]
-fn a_scan_forecasts_what_the_live_agents_did_but_claims_to_have_seen_nothing() {
+fn a_failover_refetches_and_no_sendfile_change_no_forecast() {
+    let fixture = Fixture::open("failover");
+    let entries = fixture.recording();
+    assert_counters_agree(&fixture, &entries);
+    let allocates = |host: &str| {
+        entries.iter().any(|entry| entry.event.host == host && matches!(entry.event.fact, Some(Fact::Allocation(_))))
+    };
+    assert!(allocates("master") && allocates("worker4"));
+    let shuffle = of_kind(&entries, Kind::Shuffle);
+    assert!(shuffle.iter().any(|flow| flow.remark() == "refetched"));
+    assert!(
+        shuffle
+            .iter()
+            .filter(|flow| flow.state() == State::Done)
+            .all(|flow| flow.observed_bytes >= Some(flow.forecast_bytes))
+    );
+    let imports = of_kind(&entries, Kind::Import);
+    assert!(imports.iter().filter(|flow| flow.job() == fixture.truth.job).all(|flow| flow.src().starts_with("blk_")));
+}
+
+#[test]
+fn plain_clients_stripes_and_copies_are_the_captured_ones_and_no_jobs() {
+    let fixture = Fixture::open("storage");
+    let flows = flows::rows(&forecaster(&fixture.recording()), None);
+    let mut matched = Vec::new();
+    for wire in fixture.truth.wire.iter().filter(|wire| wire.bytes >= 1 << 20) {
+        let (Subject::Write { block, .. } | Subject::Copy { block }) = wire.subject else { continue };
+        let flow =
+            flows.iter().find(|flow| flow.dst() == format!("blk_{block}") && flow.dst_host() == wire.dst_host).unwrap();
+        assert_eq!(
+            (flow.kind().to_string().as_str(), flow.src_host(), flow.observed_bytes()),
+            (wire.subject.kind(), &*wire.src_host, wire.bytes)
+        );
+        matched.push(flow);
+    }
+    let plain = || matched.iter().filter(|flow| flow.job.is_none());
+    assert!(plain().any(|flow| flow.dst().starts_with("blk_-")) && plain().any(|flow| flow.hop == Some(3)));
+    assert!(
+        plain()
+            .filter(|flow| flow.dst().starts_with("blk_-"))
+            .all(|flow| flow.src_host() == "worker1" && flow.hop == Some(1))
+    );
+    for remark in ["", "unforeseen"] {
+        assert!(plain().any(|flow| flow.kind() == Kind::Replication && flow.remark() == remark));
+    }
+    assert!(flows.iter().filter(|flow| flow.kind() == Kind::Import).all(|flow| flow.observed_bytes() < 4 << 20));
+}
+
+#[test]
+fn an_uber_job_shuffles_nothing_over_the_network() {
+    let fixture = Fixture::open("storage");
+    assert!(all_logs(&fixture).contains("Uberizing job"));
+    let shuffle = of_kind(&fixture.recording(), Kind::Shuffle);
+    assert_eq!(shuffle.iter().map(|flow| (flow.local, flow.state())).collect::<Vec<_>>(), [(Some(true), State::Done)]);
+}
+
+#[test]
+fn the_name_nodes_files_give_the_blocks_that_it_gave_itself() {
+    for name in ["hadoop-2.10.2", "hadoop-3.3.6", "hadoop-3.5.0", "storage"] {
+        let fixture = Fixture::open(name);
+        let folder = || vec![fixture.folder.path().join("master/data/dfs/name")];
+        let answers = fixture.recording().into_iter().filter_map(|entry| match entry.event.fact {
+            Some(Fact::FileBlocks(answer)) => Some(answer),
+            _ => None,
+        });
+        let answers: Vec<_> = answers.collect();
+        assert!(!answers.is_empty());
+        for answer in answers {
+            let blocks: Vec<_> =
+                answer.blocks.into_iter().map(|block| LocatedBlock { replicas: Vec::new(), ..block }).collect();
+            let locate =
+                |paths: &[String], budget| Namespace::new(folder(), paths, budget).unwrap().locate(&answer.path);
+            assert_eq!(locate(&[], 1 << 20).unwrap().blocks, blocks, "{name}");
+            assert_eq!(locate(&["/elsewhere".into()], 1 << 20).unwrap().blocks, []);
+            assert!(format!("{:#}", locate(&[], 300).unwrap_err()).contains("--namespace-mib"));
+        }
+    }
+}
+
+#[test]
+fn an_edit_log_is_followed_while_it_is_written_over_its_filler() {
+    let fixture = Fixture::open("hadoop-3.5.0");
+    let path = fixture.files("edits_inprogress_0000000000000000001").pop().unwrap();
+    let (edits, file) = (fs::read(&path).unwrap(), "/short/out/part-r-00003");
+    let open = || Namespace::new(vec![path.parent().unwrap().into()], &[], 1 << 20).unwrap();
+    let (expected, mut follower) = (open().locate(file).unwrap().blocks, open());
+    let written = edits.iter().rposition(|byte| *byte != 0xff).unwrap() + 1;
+    for cut in (8..written).step_by(97).chain([written]) {
+        fs::write(&path, [&edits[..cut], &[0xff; 4096]].concat()).unwrap();
+        follower.prepare().unwrap();
+    }
+    assert_eq!((follower.locate(file).unwrap().blocks, expected.len()), (expected.clone(), 3));
+}
+
+#[test]
+fn a_scan_forecasts_the_shuffle_that_the_live_agents_did_but_claims_to_have_seen_nothing() {
     let fixture = Fixture::open("hadoop-3.5.0");
     let unseen = |flow| FlowRow { observed_bytes: None, lead_ms: None, remark: Some("unobserved".into()), ..flow };
-    let live: Vec<_> = shuffle(&fixture.recording(), &fixture.truth.job).into_iter().map(unseen).collect();
-    assert_eq!(shuffle(&fixture.scan(), &fixture.truth.job), live);
+    let live: Vec<_> = of_kind(&fixture.recording(), Kind::Shuffle).into_iter().map(unseen).collect();
+    assert_eq!(of_kind(&fixture.scan(), Kind::Shuffle), live);
 }
 
 #[test]
 fn logs_as_people_save_them_give_the_same_flows() {
-    let fixture = Fixture::open("hadoop-3.5.0");
-    let clean = flows::rows(&forecaster(&fixture.scan()), None);
-    for path in [fixture.files("syslog"), fixture.files(".log")].concat() {
-        let lines = fs::read_to_string(&path).unwrap();
-        let saved: String =
-            lines.lines().map(|line| format!("Dec 25 10:00:00 node hadoop[7]: {line} \r\n\r\n")).collect();
-        fs::write(&path, format!("\u{feff}{}", saved.replace("NM: [worker", "NM: [WORKER").trim_end())).unwrap();
+    for name in ["hadoop-0.20.2", "hadoop-3.5.0"] {
+        let fixture = Fixture::open(name);
+        // Estimates go by the files' times, which saving changes.
+        let facts = || {
+            flows::rows(&forecaster(&fixture.scan()), None).into_iter().map(|flow| match flow.hop {
+                Some(_) => FlowRow { forecast_bytes: 0, ..flow },
+                None => flow,
+            })
+        };
+        let clean: Vec<_> = facts().collect();
+        for path in [fixture.files("syslog"), fixture.files(".log")].concat() {
+            let lines = fs::read_to_string(&path)
+                .unwrap()
+                .replace("NM: [worker", "NM: [WORKER")
+                .replace("tracker_w", "tracker_W");
+            let saved: String =
+                lines.lines().map(|line| format!("Dec 25 10:00:00 node hadoop[7]: {line} \r\n\r\n")).collect();
+            fs::write(&path, format!("\u{feff}{}", saved.trim_end())).unwrap();
+        }
+        let sorted = |flows: Vec<FlowRow>| {
+            let mut flows: Vec<String> =
+                flows.into_iter().map(|flow| format!("{:?}", FlowRow { id: String::new(), ..flow })).collect();
+            flows.sort();
+            flows
+        };
+        assert_eq!(sorted(facts().collect()), sorted(clean), "{name}");
     }
-    assert_eq!(flows::rows(&forecaster(&fixture.scan()), None), clean);
+}
+
+#[test]
+fn tez_is_reported_as_not_forecast() {
+    let fixture = Fixture::open("hadoop-3.5.0");
+    let synthetic = fixture.folder.path().join("worker1/output/attempt_17_0004_1_00_000002_0_10003");
+    fs::create_dir_all(&synthetic).unwrap();
+    fs::copy(&fixture.files("file.out.index")[0], synthetic.join("file.out.index")).unwrap();
+    let job = jobs::rows(&forecaster(&fixture.scan()), Some("application_17_0004")).pop().unwrap();
+    assert_eq!((job.remark(), job.flows), ("Tez is not forecast", 0));
 }
 
 #[test]
 fn any_order_of_the_events_with_duplicates_ends_in_the_same_flows() {
-    let entries = Fixture::open("hadoop-3.5.0").recording();
-    let expected = flows::rows(&forecaster(&entries), None);
-    let count = entries.len();
-    let orders = prop::collection::vec(0..count, 0..count)
-        .prop_flat_map(move |again| Just((0..count).chain(again).collect::<Vec<_>>()).prop_shuffle());
-    proptest!(ProptestConfig::with_cases(32), |(order in orders)| {
-        prop_assert_eq!(&flows::rows(&forecaster(order.iter().map(|at| &entries[*at])), None), &expected);
-    });
+    for scenario in scenarios::all() {
+        let entries = Fixture::open(&scenario.name).recording();
+        let expected = flows::rows(&forecaster(&entries), None);
+        let count = entries.len();
+        let orders = prop::collection::vec(0..count, 0..count)
+            .prop_flat_map(move |again| Just((0..count).chain(again).collect::<Vec<_>>()).prop_shuffle());
+        proptest!(ProptestConfig { cases: 8, max_shrink_iters: 0, ..ProptestConfig::default() }, |(order in orders)| {
+            let flows = flows::rows(&forecaster(order.iter().map(|at| &entries[*at])), None);
+            prop_assert_eq!(flows.iter().zip(&expected).find(|(one, other)| one != other), None);
+            prop_assert_eq!(flows.len(), expected.len());
+
+            // Arriving in that order too, the estimates may differ, and nothing else.
+            let last_us = entries[count - 1].received_us;
+            let late = order.iter().map(|at| &entries[*at]).zip(&entries).map(|(entry, slot)| Entry { received_us: slot.received_us, ..entry.clone() });
+            let rest = order[count..].iter().map(|at| Entry { received_us: last_us, ..entries[*at].clone() });
+            let flows = flows::rows(&forecaster(&late.chain(rest).collect::<Vec<_>>()), None);
+            prop_assert_eq!(settled(&flows), settled(&expected), "{}", scenario.name);
+        });
+    }
+}
+
+/// The flows that ran, without what depends on when the events arrived.
+fn settled(flows: &[FlowRow]) -> Vec<String> {
+    let ran = flows.iter().filter(|flow| flow.observed_bytes > Some(0));
+    let mut rows: Vec<String> = ran
+        .map(|flow| {
+            format!("{:?}", (&flow.id, flow.kind, &flow.src_host, &flow.dst_host, flow.observed_bytes, flow.state))
+        })
+        .collect();
+    rows.sort();
+    rows
 }

@@ -13,7 +13,7 @@ use crate::workload::SHORT_TERASORT;
 pub fn run() -> Result<()> {
     let plan = Plan::default();
     plan.prepare()?;
-    setup::binaries()?;
+    setup::binaries(false)?;
     let mut lab = Lab::start(&plan)?;
     let trial = trial::run(&mut lab, &SHORT_TERASORT)?;
     println!("\nEach remote shuffle flow of {}, as forecast before its first packet:\n", trial.job);

@@ -4,60 +4,102 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use crate::judge::WireFlow;
+use crate::lab::Lab;
 use crate::lab::fabric::NODES;
-use crate::lab::{Lab, Plan};
-use crate::shell::workspace;
-use crate::trial::{self, Trial};
-use crate::workload::SHORT_TERASORT;
-use crate::{demo, setup};
+use crate::shell::{target, workspace};
+use crate::trial::Trial;
+use crate::{scenarios, setup};
 
-#[derive(Serialize, Deserialize)]
+/// What others than HadoopWatch said of a run.
+#[derive(Default, Serialize, Deserialize)]
 pub struct Truth {
     pub job: String,
+    /// Empty where the run could not be captured or its packets are encrypted.
     pub wire: Vec<WireFlow>,
     pub shuffle_counters: BTreeMap<String, u64>,
 }
 
-pub fn record() -> Result<()> {
-    setup::binaries()?;
-    let mut lab = Lab::start(&Plan::default())?;
-    let trial = trial::run(&mut lab, &SHORT_TERASORT)?;
-    demo::check(&lab, &trial)?;
-    fs::copy(lab.recording(), workspace().join("controller/sample/terasort.jsonl"))?;
-    keep(&lab, &trial, &workspace().join("tests/fixtures/hadoop-3.5.0.tar.gz"))
+impl From<Trial> for Truth {
+    fn from(Trial { job, verdict, shuffle_counters }: Trial) -> Self {
+        println!("{}", verdict.scores_table());
+        Self { job, wire: verdict.flows.into_iter().filter_map(|flow| flow.wire).collect(), shuffle_counters }
+    }
 }
 
-/// Packs each node's metadata files, the controller's recording, and the judge's reading of the wire.
-fn keep(lab: &Lab, trial: &Trial, archive: &Path) -> Result<()> {
+/// Records the named scenarios, or all.
+pub fn record(names: &[String]) -> Result<()> {
+    let all = scenarios::all();
+    let known: Vec<&String> = all.iter().map(|scenario| &scenario.name).collect();
+    ensure!(names.iter().all(|name| known.contains(&name)), "the scenarios are {known:?}");
+    setup::binaries(false)?;
+    for scenario in all.iter().filter(|scenario| names.is_empty() || names.contains(&scenario.name)) {
+        eprintln!("\n{}", scenario.name);
+        let mut lab = Lab::start(&scenario.plan)?;
+        let truth = (scenario.run)(&mut lab);
+        if truth.is_err() {
+            let remains = target().join(format!("lab/failed-{}.tar.gz", scenario.name));
+            keep(&lab, &Truth::default(), &remains)?;
+            eprintln!("the run's logs are in {}", remains.display());
+        }
+        keep(&lab, &truth?, &workspace().join(format!("tests/fixtures/{}.tar.gz", scenario.name)))?;
+        if scenario.name == scenarios::SAMPLE {
+            fs::copy(lab.recording(), workspace().join("controller/sample/terasort.jsonl"))?;
+        }
+    }
+    Ok(())
+}
+
+/// Packs each node's metadata files, the controller's recording, and the truth.
+fn keep(lab: &Lab, truth: &Truth, archive: &Path) -> Result<()> {
     let mut tar = tar::Builder::new(GzEncoder::new(fs::File::create(archive)?, Compression::best()));
+    let mut add = |name: &Path, content: Vec<u8>| {
+        let mut header = tar::Header::new_gnu();
+        header.set_size(content.len() as u64);
+        header.set_mode(0o644);
+        tar.append_data(&mut header, name, &content[..])
+    };
+    let mut configured = Vec::new();
     for node in NODES {
         let home = lab.file(node, "");
-        for entry in WalkDir::new(&home).sort_by_file_name() {
-            let entry = entry?;
-            if entry.file_type().is_file() && is_metadata(&entry.file_name().to_string_lossy()) {
-                tar.append_path_with_name(entry.path(), Path::new(node.name).join(entry.path().strip_prefix(&home)?))?;
+        // The daemons are still running, and may delete what we are about to read.
+        for entry in
+            WalkDir::new(&home).sort_by_file_name().into_iter().flatten().filter(|entry| entry.file_type().is_file())
+        {
+            let path = entry.path().strip_prefix(&home)?;
+            if is_wanted(path, &mut configured)
+                && let Ok(content) = fs::read(entry.path())
+            {
+                add(&Path::new(node.name).join(path), content)?;
             }
         }
     }
-    tar.append_path_with_name(lab.recording(), "recording.jsonl")?;
-    let wire = trial.verdict.flows.iter().filter_map(|flow| flow.wire.clone()).collect();
-    let truth = Truth { job: trial.job.clone(), wire, shuffle_counters: trial.shuffle_counters.clone() };
-    let truth = serde_json::to_vec_pretty(&truth)?;
-    let mut header = tar::Header::new_gnu();
-    header.set_size(truth.len() as u64);
-    header.set_mode(0o644);
-    tar.append_data(&mut header, "truth.json", &truth[..])?;
+    add(Path::new("recording.jsonl"), fs::read(lab.recording())?)?;
+    add(Path::new("truth.json"), serde_json::to_vec_pretty(truth)?)?;
     tar.into_inner()?.finish()?;
     Ok(())
 }
 
-fn is_metadata(name: &str) -> bool {
-    ["file.out.index", "syslog"].contains(&name) || name.starts_with("hadoop-root-") && name.ends_with(".log")
+/// `configured` has the jobs whose job.xml is kept already. It is large, and the same on every node.
+fn is_wanted(path: &Path, configured: &mut Vec<String>) -> bool {
+    let names: Vec<_> = path.iter().map(|name| name.to_string_lossy().into_owned()).collect();
+    let below = |prefixes: [&str; 2]| names.iter().find(|name| prefixes.iter().any(|prefix| name.starts_with(prefix)));
+    match names.last().map_or("", String::as_str) {
+        "file.out.index" | "syslog" | "job.split" | "job.splitmetainfo" | "split.dta" => true,
+        "job.xml" if below(["container_", "attempt_"]).is_none() => below(["job_", "application_"])
+            .filter(|job| !configured.contains(job))
+            .inspect(|job| configured.push((*job).clone()))
+            .is_some(),
+        name => {
+            name.starts_with("hadoop-root-") && name.ends_with(".log")
+                || name.starts_with("edits_")
+                || name.starts_with("fsimage_")
+        }
+    }
 }

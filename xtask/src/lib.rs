@@ -2,9 +2,11 @@
 
 pub mod demo;
 pub mod ebpf;
+pub mod eval;
 pub mod fixtures;
 pub mod judge;
 pub mod lab;
+pub mod scenarios;
 pub mod setup;
 pub mod shell;
 pub mod trial;

@@ -8,7 +8,7 @@ use xtask::lab::fabric::MASTER;
 use xtask::lab::release::Release;
 use xtask::lab::{Lab, Plan};
 use xtask::shell::{Run, cargo};
-use xtask::{demo, ebpf, fixtures, setup};
+use xtask::{demo, ebpf, eval, fixtures, setup};
 
 /// Builds, tests and measures HadoopWatch. All but build-ebpf need root.
 #[derive(Parser)]
@@ -34,7 +34,16 @@ enum Verb {
         check: bool,
     },
     /// Record the test fixtures and the built-in sample again
-    Record,
+    Record {
+        /// Scenarios, such as hadoop-0.20.2 or faults [default: all]
+        names: Vec<String>,
+    },
+    /// Repeat the paper's evaluation, and write docs/results/
+    Eval {
+        /// Timed runs of each job, with the agents and without
+        #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+        pairs: u32,
+    },
 }
 
 fn main() -> ExitCode {
@@ -43,7 +52,8 @@ fn main() -> ExitCode {
         Verb::Test => test(),
         Verb::Lab { hadoop, set } => lab(&Plan { release: hadoop, settings: set, ..Plan::default() }),
         Verb::BuildEbpf { check } => ebpf::build(check),
-        Verb::Record => fixtures::record(),
+        Verb::Record { names } => fixtures::record(&names),
+        Verb::Eval { pairs } => eval::run(pairs),
     };
     result.map_or_else(
         |error| {
@@ -56,13 +66,19 @@ fn main() -> ExitCode {
 
 fn test() -> Result<()> {
     Plan::default().prepare()?;
-    setup::binaries()?;
-    cargo().args(["test", "--workspace", "--no-fail-fast", "--", "--include-ignored"]).run()
+    setup::binaries(false)?;
+    let mut test = cargo();
+    test.args(["test", "--workspace", "--no-fail-fast", "--", "--include-ignored"]);
+    if std::env::var_os("HADOOPWATCH_PUBLIC_DATA").is_none() {
+        eprintln!("The tests named public_data_* will not run: HADOOPWATCH_PUBLIC_DATA is not set.");
+        test.args(["--skip", "public_data_"]);
+    }
+    test.run()
 }
 
 fn lab(plan: &Plan) -> Result<()> {
     plan.prepare()?;
-    setup::binaries()?;
+    setup::binaries(false)?;
     let lab = Lab::start(plan)?;
     eprintln!(
         "\nThis is the master. Try:

@@ -54,7 +54,8 @@ pub fn java_8() -> Result<PathBuf> {
         create.args(["create", "--yes", "--channel", "conda-forge", "openjdk=8", "--prefix"]).arg(&conda);
         step("installing Java 8 from conda-forge", || create.text())?;
     } else if find().is_none() {
-        install(&["openjdk-8-jdk-headless"]).context("this Hadoop needs Java 8; with micromamba, it is fetched for you")?;
+        install(&["openjdk-8-jdk-headless"])
+            .context("this Hadoop needs Java 8; with micromamba, it is fetched for you")?;
     }
     find().context("found no Java 8")
 }
@@ -66,6 +67,7 @@ fn installed_jdk(prefix: &str) -> Option<PathBuf> {
 }
 
 /// Builds with the selection that `cargo test` uses, so that the two share their work.
-pub fn binaries() -> Result<()> {
-    cargo().args(["build", "--workspace", "--all-targets"]).run()
+pub fn binaries(optimised: bool) -> Result<()> {
+    let selection: &[&str] = if optimised { &["--release", "--bins", "--examples"] } else { &["--all-targets"] };
+    cargo().args(["build", "--workspace"]).args(selection).run()
 }

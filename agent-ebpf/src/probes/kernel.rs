@@ -14,6 +14,7 @@ use hadoopwatch_ebpf::{Offsets, Settings};
 const FILE_TYPE: u16 = 0o170_000;
 const SOCKET: u16 = 0o140_000;
 const REGULAR: u16 = 0o100_000;
+const FMODE_READ: u32 = 1;
 const FMODE_WRITE: u32 = 2;
 const SOCK_STREAM: u16 = 1;
 const AF_INET: u16 = 2;
@@ -155,6 +156,12 @@ impl File {
     #[inline(always)]
     pub fn is_writable(self) -> bool {
         field::<u32>(self.0, offsets().file_mode) & FMODE_WRITE != 0
+    }
+
+    /// False for O_PATH, which is how the agent itself asks a file's size.
+    #[inline(always)]
+    pub fn is_read_only(self) -> bool {
+        field::<u32>(self.0, offsets().file_mode) & (FMODE_READ | FMODE_WRITE) == FMODE_READ
     }
 
     /// The other end of a socket, if it is TCP.

@@ -34,7 +34,7 @@ use crate::kernel::{File, Syscall, settings};
 fn opened(context: TracePointContext) {
     let Some(file) = File::of(context.result() as u64) else { return };
     transfers::forget(file);
-    if watched::opened(file) & interest::OPEN != 0 && !file.is_writable() {
+    if watched::opened(file) & interest::OPEN != 0 && file.is_read_only() {
         report::file(Kind::Opened, file.dentry());
     }
 }

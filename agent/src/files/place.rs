@@ -51,13 +51,25 @@ impl Place {
         &self.path
     }
 
+    /// Another path below the same root.
+    pub fn beside(&self, path: PathBuf) -> Self {
+        Self { root: Arc::clone(&self.root), path }
+    }
+
+    pub fn size(&self) -> io::Result<u64> {
+        Ok(self.root.folder.symlink_metadata(self.relative()?)?.len())
+    }
+
+    fn relative(&self) -> io::Result<&Path> {
+        self.path.strip_prefix(&self.root.path).map_err(io::Error::other)
+    }
+
     /// Opens a regular file. No symlink leads out of the root, and a FIFO does not block.
     pub fn open(&self) -> io::Result<File> {
-        let relative = self.path.strip_prefix(&self.root.path).map_err(io::Error::other)?;
         let flags = OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::NOFOLLOW;
         let mut options = OpenOptions::new();
         options.read(true).custom_flags(flags.bits().cast_signed());
-        let file = self.root.folder.open_with(relative, &options)?.into_std();
+        let file = self.root.folder.open_with(self.relative()?, &options)?.into_std();
         if !file.metadata()?.is_file() {
             return Err(io::Error::other("not a regular file"));
         }

@@ -1,7 +1,8 @@
 //! The MapReduce ApplicationMaster's log, which in Hadoop 2 and 3 is the only record of placement.
 
-use hadoopwatch_proto::{Job, Progress};
+use hadoopwatch_proto::{Attempt, Fact, Job, Progress};
 
+use super::ids::AttemptId;
 use super::messages::{Message, attempt, job};
 
 pub(super) const MESSAGES: &[Message] = &[
@@ -31,8 +32,11 @@ pub(super) const MESSAGES: &[Message] = &[
     // The brackets really are unbalanced, and the port is not the shuffle's.
     Message {
         mark: " using containerId: ",
-        pattern: r"\[(attempt_\w+)\] using containerId: \[\w+ on NM: \[(\S+):\d+\]",
-        facts: |part, _| attempt(&part[1], Progress::Running, Some(&part[2])),
+        pattern: r"\[(attempt_\w+)\] using containerId: \[(\w+) on NM: \[(\S+):\d+\]",
+        facts: |part, _| {
+            let placed = AttemptId::parse(&part[1])?.fact(Progress::Running, Some(&part[3]));
+            Some(vec![Fact::Attempt(Attempt { container: Some(part[2].to_owned()), ..placed })])
+        },
     },
     Message {
         mark: " TaskAttempt Transitioned from ",

@@ -51,6 +51,7 @@ impl AttemptId {
             host: host.map(str::to_owned),
             map: self.is_map.then_some(self.task),
             reads: (!self.is_map).then_some(reads),
+            container: None,
         }
     }
 }
@@ -65,6 +66,17 @@ pub fn job_of(id: &str) -> Option<String> {
 /// The job that the innermost such folder is named after.
 pub fn job_in_path(path: &Path) -> Option<String> {
     names(path).find_map(job_of)
+}
+
+/// The container that a log's folder is named after.
+pub fn container_in_path(path: &Path) -> Option<String> {
+    names(path).find(|name| name.starts_with("container_")).map(str::to_owned)
+}
+
+/// The job whose id begins a word in the path, as in `history/job_1_0002-user-name.jhist`.
+pub fn job_mentioned(path: &str) -> Option<String> {
+    let id = &path[path.rfind("job_1").or_else(|| path.rfind("job_2")).or_else(|| path.rfind("application_"))?..];
+    job_of(id.split(['/', '-', '.']).next()?)
 }
 
 /// Tez names an output `attempt_<cluster>_<application>_<dag>_<vertex>_<task>_<retry>_<output>`.

@@ -18,8 +18,8 @@ pub enum Error {
     Layout(usize),
 }
 
-/// Each partition's bytes on the wire.
-pub fn parse(index: &[u8]) -> Result<Vec<u64>, Error> {
+/// Each partition's bytes on the wire, and the bytes of them all before compression.
+pub fn parse(index: &[u8]) -> Result<(Vec<u64>, u64), Error> {
     let (records, trailer) = index
         .split_last_chunk::<TRAILER>()
         .filter(|(records, _)| !records.is_empty() && records.len() % RECORD == 0)
@@ -28,13 +28,15 @@ pub fn parse(index: &[u8]) -> Result<Vec<u64>, Error> {
     if stored != computed {
         return Err(Error::Checksum { at: records.len(), stored, computed });
     }
-    let mut end = 0;
+    let (mut end, mut raw_bytes) = (0, 0u64);
     let size = |(partition, mut record): (usize, &[u8])| {
-        let (offset, _raw, length) = (record.get_i64(), record.get_i64(), record.get_i64());
+        let (offset, raw, length) = (record.get_i64(), record.get_i64(), record.get_i64());
         end = offset.checked_add(length).filter(|_| offset == end && length >= 0).ok_or(Error::Layout(partition))?;
+        raw_bytes = raw_bytes.saturating_add(raw.max(0).unsigned_abs());
         Ok(length.unsigned_abs())
     };
-    records.chunks_exact(RECORD).enumerate().map(size).collect()
+    let sizes = records.chunks_exact(RECORD).enumerate().map(size).collect::<Result<_, _>>()?;
+    Ok((sizes, raw_bytes))
 }
 
 #[cfg(test)]
@@ -69,7 +71,7 @@ mod tests {
                 [end - size as i64, size as i64 * 3, size as i64]
             }).collect();
             let mut index = synthetic(&records);
-            prop_assert_eq!(parse(&index), Ok(sizes));
+            prop_assert_eq!(parse(&index), Ok((sizes, 3 * end as u64)));
             let at = at.index(index.len());
             prop_assert!(parse(&index[..at]).is_err());
             index[at] ^= flip;

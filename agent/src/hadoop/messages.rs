@@ -8,7 +8,7 @@ use hadoopwatch_proto::Fact;
 use regex::{Captures, Regex};
 
 use super::ids::{self, AttemptId};
-use super::{application_master, resource_manager};
+use super::{application_master, data_node, name_node, resource_manager, task, trackers};
 
 pub(super) struct Message {
     /// Words that mark a line as this message. A marked line that fits no pattern is reported.
@@ -19,9 +19,10 @@ pub(super) struct Message {
 }
 
 /// What a job's own processes log.
-const OF_JOBS: [&[Message]; 1] = [application_master::MESSAGES];
+const OF_JOBS: [&[Message]; 2] = [application_master::MESSAGES, task::MESSAGES];
 /// What daemons log. A job's log is not believed when it says these.
-const OF_DAEMONS: [&[Message]; 1] = [resource_manager::MESSAGES];
+const OF_DAEMONS: [&[Message]; 4] =
+    [resource_manager::MESSAGES, name_node::MESSAGES, data_node::MESSAGES, trackers::MESSAGES];
 
 struct Table {
     messages: Vec<(&'static Message, OnceLock<Regex>)>,
@@ -52,11 +53,20 @@ pub struct NotUnderstood(&'static str);
 /// What a log's path says about the lines in it.
 pub struct Log {
     pub(super) job: Option<String>,
+    pub(super) container: Option<String>,
+    pub(super) attempt: Option<AttemptId>,
+    /// A checksum of the line that is being parsed.
+    pub(super) line: u32,
 }
 
 impl Log {
     pub fn at(path: &Path) -> Self {
-        Self { job: ids::job_in_path(path) }
+        Self {
+            job: ids::job_in_path(path),
+            container: ids::container_in_path(path),
+            attempt: AttemptId::in_path(path),
+            line: 0,
+        }
     }
 
     pub fn is_a_jobs(&self) -> bool {
@@ -69,6 +79,7 @@ impl Log {
             return Ok(Vec::new());
         }
         let text = String::from_utf8_lossy(line);
+        self.line = crc32fast::hash(line);
         let mut mark = "";
         for found in table.marks.find_overlapping_iter(line) {
             let (message, pattern) = table.get(found.pattern().as_usize());

@@ -1,33 +1,55 @@
 //! Hadoop's files: a module for each format, and which of them a path calls for.
 
 mod application_master;
+mod data_node;
 mod ids;
 mod index;
+mod job_conf;
 mod messages;
+mod name_node;
 mod resource_manager;
+mod splits;
+mod task;
+mod trackers;
+pub mod writable;
 
+use std::io;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use hadoopwatch_proto::{Fact, Fetch, Job, Output, Transfer};
+use hadoopwatch_proto::{BlockOpened, BlockRead, Fact, Fetch, Job, Output, Split};
 
 use self::ids::AttemptId;
 pub use self::messages::Log;
+use crate::activity::What;
 use crate::files::Place;
 use crate::probes::{Rule, interest};
 
-/// The names that the probes report. [`classify`] has the last word.
+const MAX_CONF_BYTES: usize = 16 << 20;
+/// Hadoop's own limit on job.splitmetainfo is 10 MB.
+const MAX_SPLITS_BYTES: usize = 64 << 20;
+
+/// The names that the probes report. [`classify`] and [`served`] have the last word.
 pub const RULES: &[Rule] = &[
     Rule::new("file.out", ".index", interest::PUBLISH),
     Rule::new("file.out", "file.out", interest::SEND),
     Rule::new("syslog", "syslog", interest::APPEND),
     Rule::new("", ".log", interest::APPEND),
+    Rule::new("blk_", ".meta", 0),
+    Rule::new("blk_", "", interest::OPEN | interest::SEND),
+    Rule::new("job.split", "", interest::PUBLISH),
+    Rule::new("job.xml", "job.xml", interest::PUBLISH),
+    Rule::new("split.dta", ".dta", interest::PUBLISH),
 ];
 
 /// A file that is read whole, once it is complete.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Index,
+    JobConf,
+    Splits,
+    SplitHosts,
+    TaskSplit,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,13 +60,22 @@ pub enum Class {
 
 pub fn classify(path: &Path) -> Option<Class> {
     let name = path.file_name()?.to_string_lossy();
-    let is_log = name.split('.').next() == Some("syslog") && !name.starts_with("syslog.shuffle")
-        || name.to_ascii_lowercase().split('.').skip(1).any(|part| part == "log");
-    match &*name {
-        "file.out.index" => Some(Class::Whole(Format::Index)),
-        _ if is_log && !name.ends_with(".crc") => Some(Class::Log),
-        _ => None,
-    }
+    let format = match &*name {
+        "file.out.index" => Format::Index,
+        "job.split" => Format::Splits,
+        "job.splitmetainfo" => Format::SplitHosts,
+        "split.dta" => Format::TaskSplit,
+        // Each task has a copy of its own, which says nothing new.
+        "job.xml" if ids::container_in_path(path).is_none() && AttemptId::in_path(path).is_none() => {
+            ids::job_in_path(path).map(|_| Format::JobConf)?
+        }
+        _ => {
+            let is_log = name.split('.').next() == Some("syslog") && !name.starts_with("syslog.shuffle")
+                || name.to_ascii_lowercase().split('.').skip(1).any(|part| part == "log");
+            return (is_log && !name.ends_with(".crc")).then_some(Class::Log);
+        }
+    };
+    Some(Class::Whole(format))
 }
 
 /// Folders that can hold millions of files, none of which is read.
@@ -53,21 +84,51 @@ pub fn is_barren(folder: &Path) -> bool {
 }
 
 pub fn read(format: Format, place: &Place) -> Result<Vec<Fact>> {
-    match format {
-        Format::Index => read_index(place),
-    }
+    let path = place.path();
+    let job = || ids::job_in_path(path).context("no folder above it is named after a job or an application");
+    let attempt = || AttemptId::in_path(path).context("no folder above it is named after a map attempt");
+    let numbered = |job: String, splits: Vec<Split>| {
+        (0..).zip(splits).map(|(map, split)| Fact::Split(Split { job: job.clone(), map: Some(map), ..split })).collect()
+    };
+    Ok(match format {
+        Format::Index => match ids::tez_application(path) {
+            Some(job) => vec![Fact::Job(Job { job, unsupported: Some("Tez".to_owned()), ..Job::default() })],
+            None => {
+                let (id, (sizes, raw_bytes)) = (attempt()?, index::parse(&place.read(index::MAX_BYTES)?)?);
+                vec![Fact::Output(Output { job: id.job, attempt: id.text, shuffle: 0, map: id.task, sizes, raw_bytes })]
+            }
+        },
+        Format::JobConf => vec![Fact::Job(Job { job: job()?, ..job_conf::parse(&localised(place, MAX_CONF_BYTES)?)? })],
+        Format::Splits => numbered(job()?, splits::of_job(&localised(place, MAX_SPLITS_BYTES)?)?),
+        Format::SplitHosts => numbered(job()?, splits::hosts(&localised(place, MAX_SPLITS_BYTES)?)?),
+        Format::TaskSplit => {
+            let (id, split) = (attempt()?, splits::of_task(&place.read(MAX_SPLITS_BYTES)?)?);
+            split.map(|split| Fact::Split(Split { job: id.job, map: Some(id.task), ..split })).into_iter().collect()
+        }
+    })
 }
 
-fn read_index(place: &Place) -> Result<Vec<Fact>> {
-    if let Some(job) = ids::tez_application(place.path()) {
-        return Ok(vec![Fact::Job(Job { job, unsupported: Some("Tez".to_owned()), ..Job::default() })]);
-    }
-    let id = AttemptId::in_path(place.path()).context("no folder above it is named after a map attempt")?;
-    let sizes = index::parse(&place.read(index::MAX_BYTES)?)?;
-    Ok(vec![Fact::Output(Output { job: id.job, attempt: id.text, shuffle: 0, map: id.task, sizes })])
+/// A NodeManager downloads into `<n>_tmp/`, and may have renamed that to `<n>/` by now.
+fn localised(place: &Place, limit: usize) -> io::Result<Vec<u8>> {
+    let renamed = || {
+        let folder = place.path().parent()?.to_str()?.strip_suffix("_tmp")?;
+        Some(place.beside(Path::new(folder).join(place.path().file_name()?)))
+    };
+    place.read(limit).or_else(|error| renamed().ok_or(error)?.read(limit))
 }
 
-pub fn sent(path: &Path, transfer: Transfer) -> Option<Fact> {
-    let id = AttemptId::in_path(path)?;
-    Some(Fact::Fetch(Fetch { job: id.job, attempt: id.text, transfer: Some(transfer) }))
+/// What it means that a data file was opened or sent.
+pub fn served(place: &Place, what: What) -> Option<Fact> {
+    let name = place.path().file_name()?.to_str()?;
+    match (what, name.strip_prefix("blk_").and_then(|id| id.parse().ok())) {
+        (What::Opened, Some(block)) => Some(Fact::BlockOpened(BlockOpened { block, bytes: place.size().ok() })),
+        (What::Sent(transfer), Some(block)) => {
+            Some(Fact::BlockRead(BlockRead { block, transfer: Some(transfer), line: None }))
+        }
+        (What::Sent(transfer), None) => {
+            let id = AttemptId::in_path(place.path())?;
+            Some(Fact::Fetch(Fetch { job: id.job, attempt: id.text, transfer: Some(transfer) }))
+        }
+        _ => None,
+    }
 }

@@ -30,7 +30,12 @@ pub struct Query {
 
 impl Query {
     pub fn run(self, view: View) -> Result<ExitCode> {
-        let rows = self.source.ask(Question { view: view.into(), job: self.job })?;
+        self.run_with(view, Question::default())
+    }
+
+    /// `details` has the fields that only this view takes.
+    pub fn run_with(self, view: View, details: Question) -> Result<ExitCode> {
+        let rows = self.source.ask(Question { view: view.into(), job: self.job, ..details })?;
         self.output.write(&views::blank(view), &rows, BufWriter::new(io::stdout().lock()))?;
         let is_ill = |row: &Cells| matches!(row, Cells::Status(row) if [status::DEGRADED, status::SILENT].contains(&&*row.health));
         Ok(if rows.iter().any(is_ill) { ExitCode::from(UNHEALTHY) } else { ExitCode::SUCCESS })

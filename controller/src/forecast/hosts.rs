@@ -6,13 +6,18 @@ use std::net::IpAddr;
 
 use hadoopwatch_proto::{Event, Fact, Heartbeat, Node, Problem};
 
-use super::Moment;
+use super::{Moment, raise};
+
+/// A host whose agent has been silent this long has failed, and what it was sending is given up.
+const LOST_US: i64 = 60_000_000;
 
 #[derive(Default)]
 pub struct Hosts {
     agents: BTreeMap<String, Agent>,
     /// `None` for an alias that several hosts claim, such as a container bridge's address.
     aliases: HashMap<String, Option<String>>,
+    /// By the name or address that came with the rack.
+    racks: BTreeMap<String, String>,
 }
 
 #[derive(Default)]
@@ -57,12 +62,13 @@ impl Hosts {
                 agent.heartbeat.offer(event, heartbeat);
             }
             Some(Fact::Problem(problem)) => agent.problem.offer(event, problem),
-            Some(Fact::Node(Node { aliases, backend, observes })) => {
+            Some(Fact::Node(Node { aliases, backend, observes, locates: _ })) => {
                 if (*observes, backend) > (agent.observes, &agent.backend) {
                     (agent.observes, agent.backend) = (*observes, backend.clone());
                 }
                 aliases.iter().for_each(|alias| self.claim(&alias.to_lowercase(), &host));
             }
+            Some(Fact::Rack(fact)) => raise(self.racks.entry(fact.host.to_lowercase()).or_default(), &fact.rack),
             _ => {}
         }
         host
@@ -95,6 +101,20 @@ impl Hosts {
 
     pub(super) fn observes(&self, host: &str) -> bool {
         self.agents.get(host).is_some_and(|agent| agent.observes)
+    }
+
+    /// A host that `reporter`'s log names. A loopback address there is the reporter itself.
+    pub(super) fn named_by<'a>(&'a self, reporter: &'a str, name: &'a str) -> &'a str {
+        if name.parse().is_ok_and(|address: IpAddr| address.is_loopback()) { reporter } else { self.resolve(name) }
+    }
+
+    /// Racks by the names under which hosts are shown.
+    pub(super) fn racks(&self) -> HashMap<&str, &str> {
+        self.racks.iter().map(|(host, rack)| (self.resolve(host), rack.as_str())).collect()
+    }
+
+    pub(super) fn is_lost(&self, host: &str, now_us: i64) -> bool {
+        self.agents.get(host).is_some_and(|agent| agent.observes && now_us.saturating_sub(agent.heard_us) > LOST_US)
     }
 
     /// A time on `host`'s clock, on ours.

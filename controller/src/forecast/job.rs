@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use hadoopwatch_proto::{self as proto, Progress, ShuffleRead};
 
-use super::Moment;
 use super::output::{Output, UsualPeers};
+use super::split::Inputs;
+use super::{Moment, raise};
 
 #[derive(Default)]
 pub struct Job {
@@ -15,6 +16,7 @@ pub struct Job {
     /// By map attempt.
     pub(super) outputs: BTreeMap<String, Output>,
     pub(super) usual_peers: UsualPeers,
+    pub(super) inputs: Inputs,
     pub(super) ended_us: Option<i64>,
     pub(super) touched_us: i64,
 }
@@ -27,19 +29,30 @@ pub(super) struct Attempt {
     /// As the log names it, in lower case.
     pub host: Option<String>,
     pub placed: Option<Moment>,
+    pub container: Option<String>,
     pub map: Option<u32>,
     pub reads: Option<ShuffleRead>,
 }
 
-fn raise<T: Clone + PartialOrd>(known: &mut T, new: &T) {
-    if new > known {
-        known.clone_from(new);
-    }
+fn output<'a>(outputs: &'a mut BTreeMap<String, Output>, attempt: &str, host: &str) -> &'a mut Output {
+    outputs.entry(attempt.to_owned()).or_insert_with(|| Output::on(host))
 }
 
 impl Job {
     pub(super) fn describe(&mut self, fact: &proto::Job, moment: Moment) {
-        let proto::Job { job: _, state, name, user, queue, maps, reduces, generation, unsupported } = &mut self.about;
+        let proto::Job {
+            job: _,
+            state,
+            name,
+            user,
+            queue,
+            maps,
+            reduces,
+            generation,
+            unsupported,
+            block_bytes,
+            replicas,
+        } = &mut self.about;
         raise(state, &fact.state().into());
         raise(name, &fact.name);
         raise(user, &fact.user);
@@ -48,8 +61,10 @@ impl Job {
         raise(reduces, &fact.reduces);
         raise(generation, &fact.generation);
         raise(unsupported, &fact.unsupported);
+        raise(block_bytes, &fact.block_bytes);
+        raise(replicas, &fact.replicas);
         if fact.state().has_ended() {
-            self.ended_us.get_or_insert(moment.received_us);
+            self.ended_us = Some(self.ended_us.map_or(moment.received_us, |known| known.min(moment.received_us)));
         }
     }
 
@@ -60,6 +75,7 @@ impl Job {
         raise(&mut attempt.generation, &fact.generation);
         raise(&mut attempt.state, &fact.state());
         raise(&mut attempt.map, &fact.map);
+        raise(&mut attempt.container, &fact.container);
         attempt.reads = attempt.reads.or(fact.reads);
         if let Some(host) = &fact.host {
             raise(&mut attempt.host, &Some(host.to_lowercase()));
@@ -68,14 +84,18 @@ impl Job {
     }
 
     pub(super) fn output(&mut self, host: &str, fact: &proto::Output, moment: Moment) {
-        let output = self.outputs.entry(fact.attempt.clone()).or_insert_with(|| Output::on(host));
-        output.set_index(fact, moment, &mut self.usual_peers);
+        output(&mut self.outputs, &fact.attempt, host).set_index(fact, moment, &mut self.usual_peers);
     }
 
     pub(super) fn fetch(&mut self, host: &str, fact: &proto::Fetch) {
         if let Some(transfer) = &fact.transfer {
-            let output = self.outputs.entry(fact.attempt.clone()).or_insert_with(|| Output::on(host));
-            output.observe(transfer, &mut self.usual_peers);
+            output(&mut self.outputs, &fact.attempt, host).observe(transfer, &mut self.usual_peers);
+        }
+    }
+
+    pub(super) fn logged_fetch(&mut self, host: &str, fact: &proto::LoggedFetch) {
+        if let Ok(peer) = fact.peer.parse() {
+            output(&mut self.outputs, &fact.attempt, host).logged.insert((fact.line, peer, fact.bytes));
         }
     }
 

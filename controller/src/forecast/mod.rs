@@ -3,17 +3,25 @@
 //! It only merges facts, by rules that give one result in any order. Flows are derived from the
 //! merged facts on demand, so they too are the same however the events arrived.
 
+mod blocks;
 mod hosts;
+mod import;
 mod job;
 mod output;
+mod pipeline;
 mod shuffle;
+mod split;
+mod timeline;
+mod volume;
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::time::Duration;
 
-use hadoopwatch_proto::Fact;
 use hadoopwatch_proto::recording::Entry;
+use hadoopwatch_proto::{Fact, Progress, Request};
 
+use self::blocks::Blocks;
 pub use self::hosts::{Agent, Hosts};
 pub use self::job::Job;
 use crate::flow::Flow;
@@ -21,6 +29,7 @@ use crate::flow::Flow;
 /// A job that nobody has mentioned for this long is forgotten, ended or not.
 const ABANDONED: Duration = Duration::from_secs(24 * 3600);
 const TOMBSTONES: usize = 100_000;
+const SERIES: usize = 10_000;
 
 /// When a fact came to be, and when we first had it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,9 +39,21 @@ struct Moment {
 }
 
 impl Moment {
+    /// Of two occurrences the later, and of two reports of one the earlier.
+    fn latest(self, other: Self) -> Self {
+        std::cmp::max_by_key(self, other, |moment| (moment.source_us, Reverse(moment.received_us)))
+    }
+
     fn earliest(known: Option<Self>, new: Self) -> Self {
         let known = known.unwrap_or(new);
         Self { source_us: known.source_us.min(new.source_us), received_us: known.received_us.min(new.received_us) }
+    }
+}
+
+/// Merges by keeping the greater.
+fn raise<T: Clone + PartialOrd>(known: &mut T, new: &T) {
+    if new > known {
+        known.clone_from(new);
     }
 }
 
@@ -40,6 +61,9 @@ impl Moment {
 pub struct Forecaster {
     hosts: Hosts,
     jobs: BTreeMap<String, Job>,
+    blocks: Blocks,
+    /// The selectivities of expired jobs, and when each was noted.
+    series: BTreeMap<volume::Series, (f64, i64)>,
     /// Expired jobs, which a late event must not revive. The queue has them oldest first.
     tombstones: (HashSet<String>, VecDeque<String>),
     now_us: i64,
@@ -55,8 +79,17 @@ impl Forecaster {
             Some(Fact::Attempt(fact)) => self.on_job(&fact.job, moment, |job| job.attempt(fact, moment)),
             Some(Fact::Output(fact)) => self.on_job(&fact.job, moment, |job| job.output(&host, fact, moment)),
             Some(Fact::Fetch(fact)) => self.on_job(&fact.job, moment, |job| job.fetch(&host, fact)),
+            Some(Fact::LoggedFetch(fact)) => self.on_job(&fact.job, moment, |job| job.logged_fetch(&host, fact)),
+            Some(Fact::Split(fact)) => self.on_job(&fact.job, moment, |job| job.inputs.split(fact, moment)),
+            Some(Fact::FileBlocks(fact)) => self.on_job(&fact.job, moment, |job| job.inputs.locate(fact, moment)),
+            Some(Fact::Allocation(fact)) => self.blocks.allocate(fact, event.sequence, moment),
+            Some(Fact::FileClosed(fact)) => self.blocks.close(&fact.path, moment),
+            Some(Fact::Receipt(fact)) => self.blocks.touch(fact.block, moment).receive(host, fact, moment),
+            Some(Fact::BlockCopy(fact)) => self.blocks.touch(fact.block, moment).copy(host, fact, moment),
+            Some(Fact::BlockOpened(fact)) => self.blocks.touch(fact.block, moment).open(host, fact, moment),
+            Some(Fact::BlockRead(fact)) => self.blocks.touch(fact.block, moment).read(host, fact, moment),
             // `None` is a fact from a newer agent.
-            Some(Fact::Node(_) | Fact::Heartbeat(_) | Fact::Problem(_)) | None => {}
+            Some(Fact::Node(_) | Fact::Heartbeat(_) | Fact::Problem(_) | Fact::Rack(_)) | None => {}
         }
     }
 
@@ -65,18 +98,33 @@ impl Forecaster {
         self.now_us = self.now_us.max(now_us);
         let older_than =
             |age: Duration, time_us: i64| i128::from(now_us) - i128::from(time_us) > age.as_micros().cast_signed();
-        let expired = |_: &String, job: &mut Job| {
+        let is_expired = |job: &Job| {
             job.ended_us.is_some_and(|ended| older_than(retain, ended))
                 || older_than(ABANDONED.max(retain), job.touched_us)
         };
+        if self.jobs.values().any(is_expired) {
+            self.remember_series();
+        }
         let (set, queue) = &mut self.tombstones;
-        for (id, _) in self.jobs.extract_if(.., expired) {
+        for (id, _) in self.jobs.extract_if(.., |_, job| is_expired(job)) {
             set.insert(id.clone());
             queue.push_back(id);
         }
         for id in queue.drain(..queue.len().saturating_sub(TOMBSTONES)) {
             set.remove(&id);
         }
+        // A living job keeps the blocks that it has read or written, however long ago.
+        let read: HashSet<i64> = self.jobs.values().flat_map(|job| job.inputs.blocks()).collect();
+        let is_needed =
+            |id: i64, job: Option<&str>| read.contains(&id) || job.is_some_and(|job| self.jobs.contains_key(job));
+        self.blocks.expire(|time_us| older_than(retain, time_us), is_needed);
+    }
+
+    /// The input files of running jobs whose blocks nobody has told us yet.
+    pub fn lookups(&self) -> impl Iterator<Item = Request> {
+        let running = self.jobs.iter().filter(|(_, job)| !job.about.state().has_ended());
+        running
+            .flat_map(|(id, job)| job.inputs.unlocated().map(|path| Request { job: id.clone(), path: path.to_owned() }))
     }
 
     pub fn now_us(&self) -> i64 {
@@ -96,6 +144,33 @@ impl Forecaster {
         for (id, job) in self.jobs.iter().filter(|(id, _)| only_job.is_none_or(|only| only == *id)) {
             shuffle::flows(id, job, &self.hosts, each);
         }
+        // Jobs can share a block, so HDFS is worked out for all of them together.
+        let mut each = |flow: Flow<'a>| {
+            if only_job.is_none_or(|only| flow.job == Some(only)) {
+                each(flow);
+            }
+        };
+        import::flows(self, &mut each);
+        pipeline::flows(self, &mut each);
+    }
+
+    fn remember_series(&mut self) {
+        let measured = volume::estimate(self).series;
+        self.series.extend(measured.into_iter().map(|(series, selectivity)| (series, (selectivity, self.now_us))));
+        let mut times: Vec<i64> = self.series.values().map(|(_, noted_us)| *noted_us).collect();
+        times.sort_unstable_by_key(|noted_us| Reverse(*noted_us));
+        if let Some(too_old_us) = times.get(SERIES) {
+            self.series.retain(|_, (_, noted_us)| *noted_us > *too_old_us);
+        }
+    }
+
+    fn host_of(&self, job: Option<&str>, attempt: Option<&str>) -> Option<&str> {
+        Some(self.hosts.resolve(self.jobs.get(job?)?.attempts.get(attempt?)?.host.as_deref()?))
+    }
+
+    fn state_of(&self, job: Option<&str>, attempt: Option<&str>) -> Progress {
+        let job = job.and_then(|id| self.jobs.get(id)).zip(attempt);
+        job.map_or(Progress::Unknown, |(job, id)| job.state_of(job.attempts.get(id)))
     }
 
     fn on_job(&mut self, id: &str, moment: Moment, change: impl FnOnce(&mut Job)) {

@@ -3,7 +3,7 @@
 //! The usual fetch takes a whole partition, once, from the address that fetches that partition
 //! of every other map. Its start fits in the partition's cell. All others are kept in a table.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::net::{IpAddr, Ipv4Addr};
 use std::ops::Range;
 
@@ -40,6 +40,8 @@ impl Cell {
 pub struct Output {
     pub host: String,
     pub index: Option<Index>,
+    /// The line, peer and bytes of each fetch that the host's log reports.
+    pub logged: BTreeSet<(u32, IpAddr, u64)>,
     /// Bytes and whether it has ended, by offset, start and peer.
     unusual: BTreeMap<(u64, i64, IpAddr), (u64, bool)>,
 }
@@ -47,6 +49,7 @@ pub struct Output {
 pub struct Index {
     pub shuffle: u32,
     pub map: u32,
+    pub raw_bytes: u64,
     pub received_us: i64,
     base_ms: i64,
     cells: Box<[Cell]>,
@@ -55,8 +58,8 @@ pub struct Index {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Fetch {
     pub offset: u64,
-    /// On the serving host's clock.
-    pub started_ms: i64,
+    /// On the serving host's clock. A log does not say.
+    pub started_ms: Option<i64>,
     pub peer: IpAddr,
     pub bytes: u64,
     pub ended: bool,
@@ -67,7 +70,12 @@ impl Index {
         self.cells.len() as u32
     }
 
-    pub fn extent(&self, partition: u32) -> Range<u64> {
+    pub fn size(&self, partition: u32) -> u64 {
+        let extent = self.extent(partition);
+        extent.end.saturating_sub(extent.start)
+    }
+
+    fn extent(&self, partition: u32) -> Range<u64> {
         let end = |partition: u32| self.cells.get(partition as usize).map_or(0, |cell| cell.end());
         partition.checked_sub(1).map_or(0, end)..end(partition)
     }
@@ -75,7 +83,7 @@ impl Index {
 
 impl Output {
     pub fn on(host: &str) -> Self {
-        Self { host: host.to_owned(), index: None, unusual: BTreeMap::new() }
+        Self { host: host.to_owned(), index: None, logged: BTreeSet::new(), unusual: BTreeMap::new() }
     }
 
     pub(super) fn set_index(&mut self, fact: &proto::Output, moment: Moment, peers: &mut UsualPeers) {
@@ -88,7 +96,14 @@ impl Output {
             Some(Cell(*end))
         });
         let (received_us, base_ms) = (moment.received_us, moment.source_us / 1000);
-        self.index = Some(Index { shuffle: fact.shuffle, map: fact.map, received_us, base_ms, cells: ends.collect() });
+        self.index = Some(Index {
+            shuffle: fact.shuffle,
+            map: fact.map,
+            raw_bytes: fact.raw_bytes,
+            received_us,
+            base_ms,
+            cells: ends.collect(),
+        });
         for key in self.unusual.keys().copied().collect::<Vec<_>>() {
             self.pack(key, peers);
         }
@@ -108,7 +123,13 @@ impl Output {
         let usual = self.index.as_ref().and_then(|index| {
             let started_ms = index.base_ms + index.cells.get(partition as usize)?.fetched_after_ms()?;
             let peer = *peers.get(&(index.shuffle, partition))?;
-            Some(Fetch { offset: extent.start, started_ms, peer, bytes: extent.end - extent.start, ended: true })
+            Some(Fetch {
+                offset: extent.start,
+                started_ms: Some(started_ms),
+                peer,
+                bytes: extent.end - extent.start,
+                ended: true,
+            })
         });
         usual.into_iter().chain(self.unusual_within(extent))
     }
@@ -118,7 +139,7 @@ impl Output {
         let entries = self.unusual.range(first_at(extent.start)..first_at(extent.end.max(extent.start)));
         entries.map(move |(&(offset, started_ms, peer), &(bytes, ended))| {
             let left = extent.end - offset;
-            Fetch { offset, started_ms, peer, bytes: bytes.min(left), ended: ended || bytes >= left }
+            Fetch { offset, started_ms: Some(started_ms), peer, bytes: bytes.min(left), ended: ended || bytes >= left }
         })
     }
 
@@ -166,7 +187,7 @@ mod tests {
                 output.observe(&transfer, &mut peers);
             }
             let fetches = (0..3).flat_map(|partition| output.fetches(partition, &peers));
-            let mut stored: Vec<_> = fetches.map(|one| ((one.offset, one.started_ms, one.peer.to_string()), one.bytes)).collect();
+            let mut stored: Vec<_> = fetches.map(|one| ((one.offset, one.started_ms.unwrap(), one.peer.to_string()), one.bytes)).collect();
             stored.sort();
             prop_assert_eq!(stored, model.into_iter().collect::<Vec<_>>());
         }

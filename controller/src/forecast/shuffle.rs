@@ -40,11 +40,15 @@ pub(super) fn flows<'a>(job_id: &'a str, job: &'a Job, hosts: &'a Hosts, each: &
     let mut fetches = Vec::new();
     for ((number, _), writers) in shuffle.writers() {
         let partitions = writers.iter().map(|writer| writer.index.partitions()).max().unwrap_or(0);
+        let logged: Vec<_> = writers.iter().map(|writer| shuffle.logged(writer, &readers)).collect();
         for partition in 0..partitions {
             let readers = readers.get(&(number, partition)).map_or(&nobody[..], Vec::as_slice);
             fetches.clear();
             for (at, writer) in writers.iter().enumerate() {
-                let seen = writer.output.fetches(partition, &job.usual_peers);
+                let seen = writer
+                    .output
+                    .fetches(partition, &job.usual_peers)
+                    .chain(logged[at].get(&partition).into_iter().flatten().copied());
                 fetches.extend(seen.map(|fetch| (at, shuffle.fetcher(writer, readers, &fetch), fetch)));
             }
             for (at, writer) in writers.iter().enumerate().filter(|(_, one)| partition < one.index.partitions()) {
@@ -60,18 +64,14 @@ pub(super) fn flows<'a>(job_id: &'a str, job: &'a Job, hosts: &'a Hosts, each: &
         }
     }
     for (id, output) in job.outputs.iter().filter(|(_, output)| output.index.is_none()) {
-        output.unusual_within(0..u64::MAX).for_each(|fetch| each(shuffle.unforeseen(id, output, &fetch)));
+        let fetches = output.unusual_within(0..u64::MAX).chain(shuffle.believed_log(output));
+        fetches.for_each(|fetch| each(shuffle.unforeseen(id, output, &fetch)));
     }
 }
 
 impl Writer<'_> {
-    fn size(&self, partition: u32) -> u64 {
-        let extent = self.index.extent(partition);
-        extent.end.saturating_sub(extent.start)
-    }
-
     fn is_whole(&self, partition: u32, fetch: &Fetch) -> bool {
-        fetch.bytes >= self.size(partition)
+        fetch.bytes >= self.index.size(partition)
     }
 }
 
@@ -125,6 +125,34 @@ impl<'a> Shuffle<'a> {
         readers
     }
 
+    /// The fetches that the host's log reports, unless its probes have reported them. With no
+    /// offset in the log, the line's checksum stands in, to keep them apart.
+    fn believed_log(&self, output: &'a Output) -> impl Iterator<Item = Fetch> + use<'a> {
+        let logged = (!self.hosts.observes(&output.host)).then_some(&output.logged).into_iter().flatten();
+        logged.map(|&(line, peer, bytes)| Fetch { offset: line.into(), started_ms: None, peer, bytes, ended: true })
+    }
+
+    /// Logged fetches by partition. The log names none, so each goes by its size and its peer.
+    fn logged(
+        &self,
+        writer: &Writer<'a>,
+        readers: &BTreeMap<(u32, u32), Vec<Reader<'a>>>,
+    ) -> BTreeMap<u32, Vec<Fetch>> {
+        let mut found: BTreeMap<u32, Vec<Fetch>> = BTreeMap::new();
+        for fetch in self.believed_log(writer.output) {
+            let peer = self.hosts.peer(&writer.output.host, fetch.peer);
+            let likelihood = |partition: &u32| {
+                let mut readers = readers.get(&(writer.index.shuffle, *partition)).into_iter().flatten();
+                let is_there = readers.any(|reader| reader.host == Some(&peer));
+                (writer.index.size(*partition) == fetch.bytes, is_there, !found.contains_key(partition))
+            };
+            if let Some(partition) = (0..writer.index.partitions()).max_by_key(likelihood) {
+                found.entry(partition).or_default().push(fetch);
+            }
+        }
+        found
+    }
+
     /// Which reader made a fetch: one on the peer's host, and of those the last placed before it.
     fn fetcher(&self, writer: &Writer<'a>, readers: &[Reader<'a>], fetch: &Fetch) -> usize {
         if readers.len() == 1 {
@@ -133,7 +161,8 @@ impl<'a> Shuffle<'a> {
         let peer = self.hosts.peer(&writer.output.host, fetch.peer);
         let likelihood = |reader: &Reader<'a>| {
             let placed = reader.attempt.and_then(|attempt| attempt.placed);
-            let in_time = placed.is_some_and(|placed| placed.source_us / 1000 <= fetch.started_ms);
+            let in_time =
+                placed.is_some_and(|placed| fetch.started_ms.is_none_or(|started| placed.source_us / 1000 <= started));
             (reader.wants(writer.index.map), reader.host == Some(&peer), reader.host.is_none(), in_time)
         };
         (0..readers.len()).max_by_key(|&at| likelihood(&readers[at])).unwrap_or(0)
@@ -167,16 +196,17 @@ impl<'a> Shuffle<'a> {
             id: FlowId::Shuffle { map: writer.id, shuffle: writer.index.shuffle, partition, retry },
             job: Some(self.job_id),
             kind: Kind::Shuffle,
+            hop: None,
             src: Some(End::Attempt(writer.id)),
             dst: reader.id.map(End::Attempt),
             src_host: Some(host.into()),
             dst_host: reader.host.map(Cow::from).or_else(|| first.map(|fetch| self.hosts.peer(host, fetch.peer))),
             basis: Basis::Exact,
-            forecast_bytes: writer.size(partition),
+            forecast_bytes: writer.index.size(partition),
             observed_bytes: is_observed.then(|| fetches.clone().map(|fetch| fetch.bytes).sum()),
             state,
             forecast_us: placed.map(|placed| placed.received_us.max(writer.index.received_us)),
-            started_us: first.map(|fetch| self.started_us(host, fetch)),
+            started_us: first.and_then(|fetch| self.started_us(host, fetch)),
             remark: if is_observed {
                 (fetches.count() > 1).then_some(Remark::Refetched)
             } else {
@@ -186,25 +216,21 @@ impl<'a> Shuffle<'a> {
     }
 
     fn unforeseen(&self, map: &'a str, output: &'a Output, fetch: &Fetch) -> Flow<'a> {
+        let id = FlowId::Fetch { map, offset: fetch.offset, started_ms: fetch.started_ms.unwrap_or(0) };
         Flow {
-            id: FlowId::Fetch { map, offset: fetch.offset, started_ms: fetch.started_ms },
             job: Some(self.job_id),
-            kind: Kind::Shuffle,
             src: Some(End::Attempt(map)),
-            dst: None,
             src_host: Some(output.host.as_str().into()),
             dst_host: Some(self.hosts.peer(&output.host, fetch.peer)),
-            basis: Basis::Estimated,
-            forecast_bytes: 0,
             observed_bytes: Some(fetch.bytes),
             state: if fetch.ended || self.job.about.state().has_ended() { State::Done } else { State::Active },
-            forecast_us: None,
-            started_us: Some(self.started_us(&output.host, fetch)),
+            started_us: self.started_us(&output.host, fetch),
             remark: Some(Remark::Unforeseen),
+            ..Flow::new(id, Kind::Shuffle)
         }
     }
 
-    fn started_us(&self, host: &str, fetch: &Fetch) -> i64 {
-        self.hosts.our_time(host, fetch.started_ms.saturating_mul(1000))
+    fn started_us(&self, host: &str, fetch: &Fetch) -> Option<i64> {
+        Some(self.hosts.our_time(host, fetch.started_ms?.saturating_mul(1000)))
     }
 }

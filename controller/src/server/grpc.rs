@@ -6,16 +6,17 @@ use anyhow::Result;
 use hadoopwatch_proto::ingest_server::{Ingest, IngestServer};
 use hadoopwatch_proto::recording::Entry;
 use hadoopwatch_proto::views_server::{Views, ViewsServer};
-use hadoopwatch_proto::{self as proto, Batch, MAX_MESSAGE, Question, Row, Rows, View, now_us};
+use hadoopwatch_proto::{self as proto, Batch, Fact, MAX_MESSAGE, Question, Row, Rows, View, now_us};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::codegen::BoxStream;
 use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::Shared;
+use super::{Shared, lookups};
 use crate::views;
 
 const PING: Duration = Duration::from_secs(20);
@@ -37,6 +38,9 @@ impl Shared {
         let entries: Vec<Entry> = batch.events.into_iter().map(|event| Entry { received_us, event }).collect();
         entries.iter().for_each(|entry| state.forecaster.handle(entry));
         state.events += entries.len() as u64;
+        if entries.iter().any(|entry| matches!(entry.event.fact, Some(Fact::Split(_)))) {
+            self.splits.send_replace(());
+        }
         if let Some(recorder) = &state.recorder {
             recorder.record(entries);
         }
@@ -51,13 +55,24 @@ impl Ingest for Shared {
         let (requests, stream) = mpsc::channel(1);
         let (shared, mut batches) = (self.clone(), request.into_inner());
         tokio::spawn(async move {
+            let mut asker = None;
             loop {
                 match batches.message().await {
-                    Ok(Some(batch)) => shared.ingest(batch),
+                    Ok(Some(batch)) => {
+                        if batch
+                            .events
+                            .iter()
+                            .any(|event| matches!(&event.fact, Some(Fact::Node(node)) if node.locates))
+                        {
+                            asker.get_or_insert_with(|| tokio::spawn(lookups::ask(shared.clone(), requests.clone())));
+                        }
+                        shared.ingest(batch);
+                    }
                     Ok(None) => break,
                     Err(status) => break drop(requests.try_send(Err(status))),
                 }
             }
+            asker.inspect(JoinHandle::abort);
         });
         Ok(Response::new(ReceiverStream::new(stream)))
     }

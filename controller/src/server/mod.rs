@@ -2,6 +2,7 @@
 
 mod config;
 mod grpc;
+mod lookups;
 mod metrics;
 mod recorder;
 
@@ -12,6 +13,7 @@ use anyhow::{Context, Result};
 use hadoopwatch_proto::now_us;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
 
 pub use self::config::{LISTEN, ServeOptions};
 use self::recorder::Recorder;
@@ -27,11 +29,15 @@ struct State {
 }
 
 #[derive(Clone)]
-struct Shared(Arc<Mutex<State>>);
+struct Shared {
+    state: Arc<Mutex<State>>,
+    /// Signalled when a split arrives, whose file may need locating.
+    splits: watch::Sender<()>,
+}
 
 impl Shared {
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -44,7 +50,8 @@ pub async fn run(options: ServeOptions) -> Result<()> {
     };
     let (grpc, http) = (bind("listen", config.listen).await?, bind("http", config.http).await?);
     let recorder = config.record.as_deref().map(Recorder::open).transpose()?;
-    let shared = Shared(Arc::new(Mutex::new(State { recorder, ..State::default() })));
+    let state = Arc::new(Mutex::new(State { recorder, ..State::default() }));
+    let shared = Shared { state, splits: watch::Sender::new(()) };
     tracing::info!("listening on http://{}; metrics on http://{}/metrics", grpc.local_addr()?, http.local_addr()?);
 
     let expire = async {

@@ -11,7 +11,8 @@ pub fn rows(forecaster: &Forecaster, job: Option<&str>) -> Vec<CoflowRow> {
     let mut coflows: BTreeMap<_, (Option<String>, Totals)> = BTreeMap::new();
     forecaster.flows(job, &mut |flow| {
         if let Some(id) = flow.coflow() {
-            let host = || flow.dst_host.as_deref().map(str::to_owned);
+            // A pipeline has no one destination.
+            let host = || flow.dst_host.as_deref().filter(|_| flow.hop.is_none()).map(str::to_owned);
             coflows.entry((flow.job, flow.kind, id)).or_insert_with(|| (host(), Totals::default())).1.add(&flow);
         }
     });

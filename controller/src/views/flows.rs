@@ -16,7 +16,7 @@ fn row(flow: &Flow<'_>) -> FlowRow {
         id: flow.id.to_string(),
         job: flow.job.map(str::to_owned),
         kind: flow.kind.into(),
-        hop: None,
+        hop: flow.hop,
         src: flow.src.map(|end| end.to_string()),
         dst: flow.dst.map(|end| end.to_string()),
         src_host: flow.src_host.as_deref().map(str::to_owned),

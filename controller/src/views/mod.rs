@@ -2,9 +2,11 @@
 
 pub mod accuracy;
 pub mod coflows;
+pub mod dependencies;
 pub mod flows;
 pub mod jobs;
 pub mod matrix;
+pub mod priorities;
 pub mod status;
 mod totals;
 
@@ -24,6 +26,9 @@ pub fn answer(forecaster: &Forecaster, question: &Question) -> Vec<Cells> {
         View::Jobs => all(jobs::rows(forecaster, job), Cells::Job),
         View::Accuracy => all(accuracy::rows(forecaster, job), Cells::Accuracy),
         View::Status => all(status::rows(forecaster, job), Cells::Status),
+        View::Dependencies => all(dependencies::rows(forecaster, job), Cells::Dependency),
+        View::Relations => all(dependencies::relations(forecaster, job, question.flow()), Cells::Relation),
+        View::Priorities => all(priorities::rows(forecaster, job, question.order()), Cells::Priority),
         View::Unknown => Vec::new(),
     }
 }
@@ -37,5 +42,8 @@ pub fn blank(view: View) -> Cells {
         View::Jobs => Cells::Job(Default::default()),
         View::Accuracy => Cells::Accuracy(Default::default()),
         View::Status => Cells::Status(Default::default()),
+        View::Dependencies => Cells::Dependency(Default::default()),
+        View::Relations => Cells::Relation(Default::default()),
+        View::Priorities => Cells::Priority(Default::default()),
     }
 }

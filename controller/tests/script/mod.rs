@@ -1,6 +1,8 @@
 //! Writes synthetic events for one job on the hosts a, b and c, a second apart.
 //! An attempt is written like `m0.1`: map 0, second try.
 
+#![allow(dead_code, reason = "each test file uses its own part")]
+
 use std::ops::Range;
 
 use hadoopwatch::forecast::Forecaster;
@@ -14,6 +16,7 @@ pub const JOB: &str = "job";
 pub struct Script {
     pub forecaster: Forecaster,
     pub now_us: i64,
+    pub job: &'static str,
 }
 
 pub fn address(host: &str) -> String {
@@ -27,9 +30,17 @@ fn numbers(attempt: &str) -> (u32, u32) {
 
 impl Script {
     pub fn new() -> Self {
-        let mut script = Self::default();
+        let mut script = Self { job: JOB, ..Self::default() };
         for host in ["a", "b", "c"] {
-            script.say(host, Fact::Node(Node { aliases: vec![address(host)], backend: "ebpf".into(), observes: true }));
+            script.say(
+                host,
+                Fact::Node(Node {
+                    aliases: vec![address(host)],
+                    backend: "ebpf".into(),
+                    observes: true,
+                    locates: false,
+                }),
+            );
         }
         script
     }
@@ -42,16 +53,17 @@ impl Script {
     }
 
     pub fn end(&mut self, state: Progress) -> &mut Self {
-        self.say("a", Fact::Job(Job { job: JOB.into(), state: state.into(), ..Job::default() }))
+        self.say("a", Fact::Job(Job { job: self.job.into(), state: state.into(), ..Job::default() }))
     }
 
     pub fn attempt(&mut self, id: &str, state: Progress, host: Option<&str>) -> &mut Self {
         let ((task, retry), is_map) = (numbers(id), id.starts_with('m'));
         let attempt = Attempt {
-            job: JOB.into(),
+            job: self.job.into(),
             attempt: id.into(),
             retry,
             generation: 0,
+            container: None,
             state: state.into(),
             host: host.map(Into::into),
             map: is_map.then_some(task),
@@ -65,8 +77,14 @@ impl Script {
     }
 
     pub fn index(&mut self, host: &str, id: &str, sizes: &[u64]) -> &mut Self {
-        let output =
-            Output { job: JOB.into(), attempt: id.into(), shuffle: 0, map: numbers(id).0, sizes: sizes.into() };
+        let output = Output {
+            job: self.job.into(),
+            attempt: id.into(),
+            shuffle: 0,
+            map: numbers(id).0,
+            sizes: sizes.into(),
+            raw_bytes: sizes.iter().sum(),
+        };
         self.say(host, Fact::Output(output))
     }
 
@@ -77,7 +95,7 @@ impl Script {
 
     pub fn fetch(&mut self, host: &str, id: &str, to: &str, range: Range<u64>, ended: bool) -> &mut Self {
         let transfer = self.transfer(to, range, ended);
-        self.say(host, Fact::Fetch(Fetch { job: JOB.into(), attempt: id.into(), transfer }))
+        self.say(host, Fact::Fetch(Fetch { job: self.job.into(), attempt: id.into(), transfer }))
     }
 
     /// Each flow is written `src host > dst host: state observed/forecast remark`.

@@ -11,6 +11,10 @@
       <groupId>org.apache.hadoop</groupId>
       <artifactId>hadoop-core</artifactId>
       <version>${hadoop.version}</version>
+      <!-- A second, older JSP engine, which stops the web servers if it comes first on the class path. -->
+      <exclusions>
+        <exclusion><groupId>tomcat</groupId><artifactId>*</artifactId></exclusion>
+      </exclusions>
     </dependency>
     <!-- hadoop-core needs a logger and names none. -->
     <dependency>

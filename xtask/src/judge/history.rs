@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::Result;
 use serde::Deserialize;
 
-use crate::shell::{Run, binary};
+use crate::shell::Run;
 
 /// A row of `hadoopwatch flows`.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -38,8 +38,8 @@ pub struct History(BTreeMap<String, Vec<Change>>);
 
 impl History {
     /// The flows that first appear in the recording after `since_us`.
-    pub fn of(recording: &Path, since_us: i64) -> Result<Self> {
-        let changes = Command::new(binary("examples/forecast_history")).feed(&fs::read_to_string(recording)?)?;
+    pub fn of(replayer: &Path, recording: &Path, since_us: i64) -> Result<Self> {
+        let changes = Command::new(replayer).feed(&fs::read_to_string(recording)?)?;
         let changes: Vec<Change> = changes.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
         let mut history = Self::new(changes);
         history.0.retain(|_, changes| changes[0].at_us >= since_us);

@@ -2,7 +2,9 @@
 //!
 //! It shares no parser with HadoopWatch, and HadoopWatch never sees the capture.
 
+mod hdfs;
 pub mod history;
+mod pairing;
 mod reader;
 pub mod report;
 mod score;
@@ -16,10 +18,9 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use self::history::History;
-pub use self::score::{Judged, Score};
+pub use self::pairing::Judged;
+pub use self::score::Score;
 use self::tcp::Connection;
-
-const SHUFFLE_PORT: u16 = 13562;
 
 /// What the packets say of one flow.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -37,6 +38,20 @@ pub struct WireFlow {
 #[serde(rename_all = "snake_case")]
 pub enum Subject {
     Partition { map: String, partition: u64 },
+    Read { block: i64, client: String },
+    Write { block: i64, client: String },
+    Copy { block: i64 },
+}
+
+impl Subject {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Partition { .. } => "shuffle",
+            Self::Read { .. } => "import",
+            Self::Write { .. } => "export",
+            Self::Copy { .. } => "replication",
+        }
+    }
 }
 
 pub struct Verdict {
@@ -54,14 +69,14 @@ pub fn judge(captures: &[PathBuf], history: &History) -> Result<Verdict> {
         *other_bytes.entry(rest).or_default() += connection.bytes() - in_flows;
         flows.extend(found);
     }
-    Ok(Verdict { flows: score::against(flows, history), other_bytes })
+    Ok(Verdict { flows: pairing::pair(flows, history), other_bytes })
 }
 
 /// A connection's flows, and what its other bytes are.
 fn split(connection: &Connection) -> Result<(Vec<WireFlow>, &'static str)> {
     Ok(match connection.server.port() {
-        SHUFFLE_PORT if connection.is_from_start => (shuffle::flows(connection)?, "shuffle requests and headers"),
-        9866 => (Vec::new(), "HDFS blocks"),
+        13562 | 50060 if connection.is_from_start => (shuffle::flows(connection)?, "shuffle requests and headers"),
+        9866 | 50010 if connection.is_from_start => (hdfs::flows(connection)?, "HDFS checksums, headers and acks"),
         9750 => (Vec::new(), "HadoopWatch's own events"),
         _ => (Vec::new(), "Hadoop's control traffic"),
     })

@@ -44,6 +44,13 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// A protobuf message behind its length.
+    pub fn delimited(&mut self) -> Option<&'a [u8]> {
+        let length = prost::decode_length_delimiter(&self.stream.bytes[self.at..]).ok()?;
+        self.skip(prost::length_delimiter_len(length) as u64);
+        self.take(length as u64)
+    }
+
     pub fn text(&mut self) -> Option<String> {
         let length = self.vlong()?;
         Some(String::from_utf8_lossy(self.take(length)?).into_owned())

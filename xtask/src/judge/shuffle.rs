@@ -12,17 +12,30 @@ pub fn flows(connection: &Connection) -> Result<Vec<WireFlow>> {
     let (mut requests, mut responses) = (Reader::new(&connection.request), Reader::new(&connection.response));
     let mut flows = Vec::new();
     while let (Some(request), Some(response)) = (requests.until(HEAD_END), responses.until(HEAD_END)) {
-        if !response.starts_with("HTTP/1.1 200") {
+        if !response.starts_with("HTTP/1.1 200") || !request.contains("/mapOutput") {
             break;
         }
         let partition: u64 = parameter(&request, "reduce")?.parse()?;
-        for asked in parameter(&request, "map")?.split(',') {
-            let Some((map, length, for_partition)) = header(&mut responses) else { break };
-            ensure!((&*map, for_partition) == (asked, partition), "asked for {asked} and got {map:?}");
+        // A TaskTracker serves one map a request, in chunks, with its length among the HTTP headers.
+        let stated =
+            response.lines().find_map(|line| line.strip_prefix("Map-Output-Length: ")).map(str::parse).transpose()?;
+        for map in parameter(&request, "map")?.split(',') {
+            let length = match stated {
+                Some(length) => length,
+                None => {
+                    let Some((sent, length, of_partition)) = header(&mut responses) else { break };
+                    ensure!((&*sent, of_partition) == (map, partition), "asked for {map} and got {sent:?}");
+                    length
+                }
+            };
             let Some(first_us) = responses.time_us() else { break };
-            let bytes = responses.skip(length);
+            let bytes = if response.contains("chunked") && stated.is_some() {
+                chunks(&mut responses)
+            } else {
+                responses.skip(length)
+            };
             flows.push(WireFlow {
-                subject: Subject::Partition { map, partition },
+                subject: Subject::Partition { map: map.to_owned(), partition },
                 src_host: host(connection.server),
                 dst_host: host(connection.client),
                 bytes,
@@ -32,6 +45,19 @@ pub fn flows(connection: &Connection) -> Result<Vec<WireFlow>> {
         }
     }
     Ok(flows)
+}
+
+/// Passes over a chunked body, and gives its length.
+fn chunks(body: &mut Reader<'_>) -> u64 {
+    let mut bytes = 0;
+    while let Some(length) = body.until("\r\n").and_then(|line| u64::from_str_radix(&line, 16).ok()) {
+        bytes += body.skip(length);
+        body.skip(2);
+        if length == 0 {
+            break;
+        }
+    }
+    bytes
 }
 
 fn parameter<'a>(request: &'a str, name: &str) -> Result<&'a str> {

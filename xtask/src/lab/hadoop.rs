@@ -34,7 +34,8 @@ impl Lab {
         let settings: BTreeMap<&str, &str> =
             lines.filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once('=')).collect();
         let property = |(name, value)| format!("<property><name>{name}</name><value>{value}</value></property>\n");
-        let xml = format!("<configuration>\n{}</configuration>\n", settings.into_iter().map(property).collect::<String>());
+        let xml =
+            format!("<configuration>\n{}</configuration>\n", settings.into_iter().map(property).collect::<String>());
         // Each file overrides only its own defaults, so all of them get every setting.
         for name in SITE_FILES {
             self.sandbox.write(&format!("/run/lab/conf/{name}.xml"), &xml)?;
@@ -51,6 +52,11 @@ impl Lab {
         self.run_class(MASTER, NAMENODE.1, "-format")?;
         self.start_daemon(MASTER, NAMENODE)?;
         self.start_daemon(MASTER, scheduler)?;
+        // An old DataNode gives up on a NameNode that is still starting.
+        wait_for("the NameNode", Duration::from_secs(300), || {
+            self.ensure_running()?;
+            Ok(!self.plan.release.has_trackers() || self.log(MASTER, NAMENODE.0).contains("IPC Server handler"))
+        })?;
         for node in WORKERS {
             self.start_daemon(node, DATANODE)?;
             self.start_daemon(node, worker)?;
@@ -59,8 +65,8 @@ impl Lab {
         if self.plan.has_standby {
             self.run_class(STANDBY, NAMENODE.1, "-bootstrapStandby")?;
             self.start_daemon(STANDBY, NAMENODE)?;
-            self.run_class(MASTER, "hdfs.tools.DFSHAAdmin", "-transitionToActive first")?;
             self.wait_for_workers(STANDBY, NAMENODE, "Adding a new node")?;
+            self.run_class(MASTER, "hdfs.tools.DFSHAAdmin", "-transitionToActive first")?;
         }
         self.wait_for_workers(MASTER, scheduler, joined)
     }

@@ -1,6 +1,7 @@
 //! An unmodified Hadoop cluster on one machine: a master and four workers on a leaf-spine fabric.
 
 mod capture;
+mod client;
 pub mod fabric;
 mod hadoop;
 mod process;
@@ -14,7 +15,6 @@ use std::process::Command;
 use anyhow::Result;
 
 use self::fabric::Node;
-pub use self::hadoop::STANDBY;
 use self::process::Process;
 use self::release::Release;
 use self::sandbox::Sandbox;
@@ -30,6 +30,8 @@ pub struct Plan {
     pub has_standby: bool,
     /// Makes a key for TLS in `/run/lab/conf/keys`, with the password `laboratory`.
     pub has_keys: bool,
+    /// Runs HadoopWatch's release build.
+    pub is_optimised: bool,
 }
 
 impl Plan {
@@ -68,7 +70,9 @@ impl Lab {
         if plan.has_keys {
             let mut keytool = lab.on(fabric::MASTER, "/run/lab/java/bin/keytool");
             keytool.args(["-genkeypair", "-keyalg", "RSA", "-dname", "CN=lab", "-storetype", "jks"]);
-            keytool.args(["-keystore", "/run/lab/conf/keys", "-storepass", "laboratory", "-keypass", "laboratory"]).text()?;
+            keytool
+                .args(["-keystore", "/run/lab/conf/keys", "-storepass", "laboratory", "-keypass", "laboratory"])
+                .text()?;
         }
         step("attaching an agent's probes on each host", || lab.start_watching())?;
         step(&format!("starting Hadoop {}", plan.release.version()), || lab.start_hadoop())?;

@@ -8,6 +8,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use super::Lab;
 use super::fabric::Node;
+use crate::shell::Run;
 
 pub(super) struct Process {
     node: Node,
@@ -41,6 +42,32 @@ impl Lab {
         let lines: Vec<&str> = words.lines().collect();
         let last = lines[lines.len().saturating_sub(40)..].join("\n");
         bail!("the {name} on {} ended with {status}:\n{last}", node.name)
+    }
+
+    pub(super) fn is_running(&self, node: Node, name: &str) -> bool {
+        self.processes.iter().any(|process| process.node == node && process.name == name)
+    }
+
+    /// Whether a process with these words in its command line runs on the node.
+    pub fn runs(&self, node: Node, words: &str) -> Result<bool> {
+        Ok(self.shell(&format!("ps -ww -o args= -p \"$(ip netns pids {} | xargs)\"", node.name))?.contains(words))
+    }
+
+    /// Kills the JVMs that run a class. From inside, only the lab's own processes can be seen.
+    pub fn kill_matching(&self, class: &str) -> Result<()> {
+        self.shell(&format!("kill -KILL $(pgrep -f '^/run/lab/java.*{class}')")).map(drop)
+    }
+
+    /// Kills all that runs on a node: daemons, tasks and the agent.
+    pub fn kill_node(&mut self, node: Node) -> Result<()> {
+        self.shell(&format!("for id in $(ip netns pids {}); do kill -KILL $id || true; done", node.name))?;
+        self.processes
+            .extract_if(.., |process| process.node == node)
+            .try_for_each(|mut process| Ok(process.parent.wait().map(drop)?))
+    }
+
+    fn shell(&self, script: &str) -> Result<String> {
+        self.sandbox.command("bash").feed(script)
     }
 
     /// Signals one process and waits for its end.

@@ -64,7 +64,8 @@ impl Release {
 
     pub fn jvm_options(self) -> String {
         let opened = OPENED.iter().filter(|_| self == Self::V3_5);
-        QUICK_START.to_owned() + &opened.map(|package| format!(" --add-opens=java.base/{package}=ALL-UNNAMED")).collect::<String>()
+        QUICK_START.to_owned()
+            + &opened.map(|package| format!(" --add-opens=java.base/{package}=ALL-UNNAMED")).collect::<String>()
     }
 
     /// The folder with `lib/` and `jobs.jar`, made again when the pom or a job changes.
@@ -84,7 +85,11 @@ impl Release {
             }
             let mut maven = Command::new("mvn");
             maven.env("JAVA_HOME", maven_java).args(["--batch-mode", "--quiet", "package", "--file"]).arg(&pom);
-            maven.args([format!("-Dhadoop.version={}", self.version()), format!("-Dinto={}", home.display())]).text()?;
+            // Its WebHDFS needs ASM 3, which a second copy under another name would hide.
+            maven.args((self == Self::V2_10).then_some("-DexcludeGroupIds=org.ow2.asm"));
+            maven
+                .args([format!("-Dhadoop.version={}", self.version()), format!("-Dinto={}", home.display())])
+                .text()?;
             compile(&jobs, &java, &home)?;
             fs::write(home.join("stamp"), stamp)?;
             Ok(home)
@@ -94,7 +99,8 @@ impl Release {
 
 fn job_sources() -> Result<Vec<PathBuf>> {
     let files = fs::read_dir(workspace().join("tests/lab/jobs"))?.flatten().map(|entry| entry.path());
-    let mut sources: Vec<PathBuf> = files.filter(|path| path.extension().is_some_and(|ending| ending == "java")).collect();
+    let mut sources: Vec<PathBuf> =
+        files.filter(|path| path.extension().is_some_and(|ending| ending == "java")).collect();
     sources.sort();
     Ok(sources)
 }

@@ -17,7 +17,7 @@ use crate::shell::Run;
 const INIT: &str = "set -e
 read -r pid _ </proc/self/stat
 mount -t proc proc /proc
-mount -t tmpfs -o size=90%,mode=755 lab /run
+mount -t tmpfs -o size=16g,mode=755 lab /run
 mkdir -p /run/netns /run/node /run/lab
 echo $pid
 read -r _";

@@ -4,34 +4,56 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
+use rustix::process::Signal;
 use serde_json::Value;
 
 use super::Lab;
 use super::fabric::{MASTER, NODES, Node};
-use crate::shell::{Run, binary, wait_for};
+use super::hadoop::STANDBY;
+use crate::shell::{Run, binary, target, wait_for};
 
 pub(super) const CONTROLLER: &str = "http://master:9750";
 
 impl Lab {
     pub(super) fn start_watching(&mut self) -> Result<()> {
         for name in ["hadoopwatch", "hadoopwatch-agent"] {
-            self.sandbox.mount(&binary(name), &format!("/run/lab/bin/{name}"))?;
+            self.sandbox.mount(&self.binary(name), &format!("/run/lab/bin/{name}"))?;
         }
         let mut controller = self.on(MASTER, "hadoopwatch");
         controller.args(["serve", "--retain", "86400", "--record", "recording.jsonl", "--listen"]);
         controller.arg(format!("{}:9750", MASTER.address()));
         self.spawn(MASTER, "controller", controller)?;
+        self.set_agents(true)
+    }
+
+    pub fn binary(&self, name: &str) -> PathBuf {
+        if self.plan.is_optimised { target().join("release").join(name) } else { binary(name) }
+    }
+
+    /// Starts or stops the agent on every host.
+    pub fn set_agents(&mut self, on: bool) -> Result<()> {
+        if on == self.is_running(MASTER, "agent") {
+            return Ok(());
+        } else if !on {
+            return NODES.into_iter().try_for_each(|node| self.stop(node, "agent", Signal::TERM));
+        }
         NODES.into_iter().try_for_each(|node| self.start_agent(node))?;
         wait_for("every agent to report its probes", Duration::from_secs(120), || {
             self.ensure_running()?;
             let agents = self.ask("status", None).unwrap_or_default();
-            Ok(agents.iter().filter(|agent| agent["backend"] == "ebpf").count() == NODES.len())
+            Ok(agents.iter().filter(|agent| agent["backend"] == "ebpf" && agent["health"] == "ok").count()
+                == NODES.len())
         })
     }
 
     fn start_agent(&mut self, node: Node) -> Result<()> {
         let mut agent = self.on(node, "hadoopwatch-agent");
         agent.args(["run", "--backend", "ebpf", "--controller", CONTROLLER, "--watch", "logs", "--watch", "data"]);
+        if self.plan.has_standby && node == STANDBY {
+            agent.args(["--namespace-dir", "data/dfs/name", "--namespace-dir", "/run/lab/edits"]);
+        } else if !self.plan.has_standby && node == MASTER {
+            agent.args(["--namenode", "http://master:9870", "--namenode-user", "root"]);
+        }
         self.spawn(node, "agent", agent)
     }
 

@@ -1,0 +1,90 @@
+//! A DataNode's log: the start and end of each hop that it receives, copies, and in old releases reads.
+
+use hadoopwatch_proto::{BlockCopy, BlockRead, Fact, Node, Receipt, Transfer};
+use regex::Captures;
+
+use super::ids::AttemptId;
+use super::messages::{Log, Message};
+
+/// A block's data goes with four bytes of checksum for each 512.
+const CHUNK: u64 = 512;
+const CHECKSUM: u64 = 4;
+
+pub(super) const MESSAGES: &[Message] = &[
+    Message { mark: "Receiving BP-", pattern: HOP, facts: hop },
+    Message { mark: "Receiving block blk_", pattern: HOP, facts: hop },
+    Message { mark: "Receiving blk_", pattern: HOP, facts: hop },
+    Message { mark: "Received BP-", pattern: HOP, facts: hop },
+    Message { mark: "Received block blk_", pattern: HOP, facts: hop },
+    Message { mark: "Received blk_", pattern: HOP, facts: hop },
+    // The fields between these vary by release.
+    Message {
+        mark: "op: HDFS_WRITE",
+        pattern: r"src: /(\S+):(\d+), dest: .*bytes: (\d+), op: HDFS_WRITE, cliID: (?:DFSClient_(attempt_\d+_\d+_[mr]_\d+_\d+))?.*blockid: \S*blk_(-?\d+)",
+        facts: |part, _| {
+            let (job, attempt) =
+                part.get(4).and_then(|id| AttemptId::parse(id.as_str())).map(|id| (id.job, id.text)).unzip();
+            let bytes = Some(part[3].parse().ok()?);
+            Some(vec![Fact::Receipt(Receipt { bytes, job, attempt, ..receipt(&part[5], &part[1], &part[2])? })])
+        },
+    },
+    Message {
+        mark: "op: HDFS_READ",
+        pattern: r"dest: /(\S+):(\d+), .*bytes: (\d+), op: HDFS_READ, cliID: [^,]*(?:, offset: (\d+))?.*blockid: \S*blk_(-?\d+)",
+        facts: |part, log| {
+            let with_checksums: u64 = part[3].parse().ok()?;
+            let transfer = Transfer {
+                started_us: 0,
+                offset: part.get(4).map_or(Some(0), |offset| offset.as_str().parse().ok())?,
+                peer: part[1].to_owned(),
+                peer_port: part[2].parse().ok()?,
+                bytes: with_checksums.saturating_sub(with_checksums.div_ceil(CHUNK + CHECKSUM) * CHECKSUM),
+                ended: true,
+            };
+            Some(vec![Fact::BlockRead(BlockRead {
+                block: part[5].parse().ok()?,
+                transfer: Some(transfer),
+                line: Some(log.line),
+            })])
+        },
+    },
+    Message {
+        mark: "Starting thread to transfer ",
+        pattern: r"to transfer (?:block )?\S*blk_(-?\d+)_\d+ to ((?:[\w.-]+:\d+,? ?)+)",
+        facts: |part, _| copy(&part[1], &part[2], false),
+    },
+    // The balancer's source. The target's `Moved` line names the balancer, not the source.
+    Message { mark: "Copied BP-", pattern: BALANCED, facts: |part, _| copy(&part[1], &part[2], true) },
+    Message { mark: "Copied block ", pattern: BALANCED, facts: |part, _| copy(&part[1], &part[2], true) },
+    Message { mark: "Copied blk_", pattern: BALANCED, facts: |part, _| copy(&part[1], &part[2], true) },
+];
+
+const HOP: &str =
+    r"(Receiving|Received) (?:block )?\S*blk_(-?\d+)_\d+ src: /(\S+):(\d+) dest: /(\S+):\d+(?:.* size (\d+))?";
+const BALANCED: &str = r"Copied (?:block )?\S*blk_(-?\d+)_\d+ to /(\S+:\d+)";
+
+fn hop(part: &Captures<'_>, _: &Log) -> Option<Vec<Fact>> {
+    // A writer's blocks end with a trace line, and only copies with this one.
+    let is_copy = &part[1] == "Received";
+    let bytes = if is_copy { Some(part.get(6)?.as_str().parse().ok()?) } else { None };
+    let receipt = Receipt { bytes, is_copy, ..receipt(&part[2], &part[3], &part[4])? };
+    // `scan` learns the host's address from this. Hadoop 0.18 printed the sender's in both places.
+    let own = (!is_copy && part[3] != part[5]).then(|| Node { aliases: vec![part[5].to_owned()], ..Node::default() });
+    Some([Fact::Receipt(receipt)].into_iter().chain(own.map(Fact::Node)).collect())
+}
+
+fn receipt(block: &str, sender: &str, port: &str) -> Option<Receipt> {
+    Some(Receipt {
+        block: block.parse().ok()?,
+        sender: sender.to_owned(),
+        sender_port: port.parse().ok()?,
+        ..Receipt::default()
+    })
+}
+
+fn copy(block: &str, targets: &str, ended: bool) -> Option<Vec<Fact>> {
+    let targets: Vec<(&str, &str)> = targets.split([' ', ',']).filter_map(|target| target.rsplit_once(':')).collect();
+    let port = targets.first()?.1.parse().ok()?;
+    let targets = targets.into_iter().map(|(host, _)| host.to_owned()).collect();
+    Some(vec![Fact::BlockCopy(BlockCopy { block: block.parse().ok()?, targets, port, ended })])
+}

@@ -1,0 +1,119 @@
+//! The NameNode's log: block allocations, which have had five shapes, and the ends of files.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use hadoopwatch_proto::{Allocation, Fact, FileClosed, Rack};
+use regex::Regex;
+
+use super::ids::{self, AttemptId};
+use super::messages::Message;
+
+/// A job's own jar, configuration and history, until one of the kind has been seen.
+const JOB_FILE_BYTES: u64 = 256 << 10;
+
+/// The data blocks of the built-in erasure coding policies, by all their blocks.
+const DATA_UNITS: [(usize, u32); 4] = [(3, 2), (5, 3), (9, 6), (14, 10)];
+
+pub(super) const MESSAGES: &[Message] = &[
+    // 2.7 and later. 2.7 has the replicas in braces.
+    Message {
+        mark: "BLOCK* allocate blk_",
+        pattern: r#"allocate blk_(-?\d+)_\d+(, replicas=.*?|\{.*?\}) for (/.*?)(?:\\n".*)?$"#,
+        facts: |part, _| {
+            let fact = allocation(&part[1], &part[2], &part[3])?;
+            // Only here does a negative id mean erasure coding. A cluster may have fewer nodes than the policy.
+            let policy = DATA_UNITS.iter().find(|(all, _)| *all >= fact.targets.len()).filter(|_| fact.block < 0);
+            Some(vec![Fact::Allocation(Allocation { data_units: policy.map(|(_, data)| *data), ..fact })])
+        },
+    },
+    // 0.20 to 2.6. Only some 2.x releases have addresses after the block.
+    Message {
+        mark: "allocateBlock: ",
+        pattern: r"allocateBlock: (/.*)\. (?:BP-\S+ )?blk_(-?\d+)_\d+(\{.*\})?",
+        facts: |part, _| {
+            Some(vec![Fact::Allocation(allocation(
+                &part[2],
+                part.get(3).map_or("", |replicas| replicas.as_str()),
+                &part[1],
+            )?)])
+        },
+    },
+    Message {
+        mark: " is closed by ",
+        pattern: r"completeFile: (?:file )?(/.*) is closed by ",
+        facts: |part, _| Some(vec![Fact::FileClosed(FileClosed { path: part[1].to_owned() })]),
+    },
+    Message {
+        mark: "Adding a new node: ",
+        pattern: r"Adding a new node: (/\S*)/([\w.-]+)",
+        facts: |part, _| Some(vec![Fact::Rack(Rack { rack: part[1].to_owned(), host: part[2].to_owned() })]),
+    },
+];
+
+fn allocation(block: &str, replicas: &str, path: &str) -> Option<Allocation> {
+    static ADDRESS: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"(\d+\.\d+\.\d+\.\d+):\d+").ok());
+    let attempt = AttemptId::in_path(Path::new(path));
+    let job = attempt.as_ref().map(|id| id.job.clone()).or_else(|| ids::job_mentioned(path));
+    // Hadoop's input formats pass over such names, so they are not data.
+    let is_hidden = path.rsplit('/').next()?.starts_with('_');
+    Some(Allocation {
+        block: block.parse().ok()?,
+        path: path.to_owned(),
+        targets: ADDRESS.as_ref()?.captures_iter(replicas).map(|address| address[1].to_owned()).collect(),
+        data_units: None,
+        typical_bytes: (attempt.is_none() && (job.is_some() || is_hidden)).then_some(JOB_FILE_BYTES),
+        job,
+        attempt: attempt.map(|id| id.text),
+        family: family(path),
+    })
+}
+
+/// A file's ending, or failing that its name without numbers.
+fn family(path: &str) -> String {
+    let name = path.rsplit('/').next().unwrap_or(path).trim_end_matches("._COPYING_").trim_end_matches("_tmp");
+    name.rsplit('.').next().unwrap_or(name).chars().filter(|letter| !letter.is_ascii_digit()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::hadoop::Log;
+
+    /// Releases that the lab does not run; the lines are synthetic, in the shapes that their source gives.
+    #[test]
+    fn the_shapes_of_hadoop_2_2_to_2_7() {
+        let path = "/a for b/_temporary/1/_temporary/attempt_1_0002_r_000003_0/part";
+        for (line, targets) in [
+            (
+                format!(
+                    "BLOCK* allocateBlock: {path}. BP-1-10.0.0.9-2 blk_7_1{{blockUCState=UNDER_CONSTRUCTION, replicas=[ReplicaUnderConstruction[10.0.0.1:50010|RBW]]}}"
+                ),
+                1,
+            ),
+            (
+                format!(
+                    "BLOCK* allocateBlock: {path}. BP-1-10.0.0.9-2 blk_7_1{{replicas=[ReplicaUnderConstruction[[DISK]DS-1:NORMAL|RBW]]}}"
+                ),
+                0,
+            ),
+            (
+                format!(
+                    "BLOCK* allocate blk_7_1{{UCState=UNDER_CONSTRUCTION, replicas=[ReplicaUC[[DISK]DS-1:NORMAL:10.0.0.1:50010|RBW]]}} for {path}"
+                ),
+                1,
+            ),
+        ] {
+            let facts = Log::at(Path::new("nn.log")).parse(line.as_bytes()).unwrap();
+            let [Fact::Allocation(fact)] = &facts[..] else { panic!("{facts:?}") };
+            assert_eq!((fact.block, &*fact.path, fact.job()), (7, path, "job_1_0002"));
+            assert_eq!(fact.targets, ["10.0.0.1"][..targets]);
+        }
+    }
+
+    #[test]
+    fn a_jobs_log_cannot_speak_for_the_name_node() {
+        let line = b"BLOCK* allocate blk_7_1, replicas=10.0.0.1:9866 for /a";
+        assert_eq!(Log::at(Path::new("application_1_0002/container_1/syslog")).parse(line), Ok(vec![]));
+    }
+}

@@ -1,0 +1,53 @@
+//! From a path in HDFS to its blocks, for the controller's requests.
+
+mod name_nodes;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use hadoopwatch_proto::{Fact, FileBlocks, LocatedBlock, Problem, Rack, Request, now_us, stage};
+use tokio::sync::mpsc;
+
+pub use self::name_nodes::NameNodes;
+use crate::journal::Journal;
+
+/// Between two lookups, so that a job of many files is no burst on the NameNode.
+const PAUSE: Duration = Duration::from_millis(2);
+
+#[derive(Debug, Default)]
+pub struct Located {
+    pub blocks: Vec<LocatedBlock>,
+    pub racks: Vec<Rack>,
+}
+
+pub trait Locator: Send {
+    /// Does ahead of the first request whatever would make it slow.
+    fn prepare(&mut self) -> Result<()>;
+
+    fn locate(&mut self, path: &str) -> Result<Located>;
+}
+
+/// Answers requests into the journal, on a thread of its own.
+pub(crate) fn spawn(mut locator: Box<dyn Locator>, journal: Arc<Journal>) -> Result<mpsc::Sender<Request>> {
+    let (sender, mut requests) = mpsc::channel::<Request>(64);
+    std::thread::Builder::new().name("locator".to_owned()).spawn(move || {
+        if let Err(error) = locator.prepare() {
+            tracing::warn!("cannot locate blocks yet: {error:#}");
+        }
+        while let Some(Request { job, path }) = requests.blocking_recv() {
+            match locator.locate(&path) {
+                Ok(Located { blocks, racks }) => {
+                    racks.into_iter().for_each(|rack| journal.append(now_us(), Fact::Rack(rack)));
+                    journal.append(now_us(), Fact::FileBlocks(FileBlocks { job, path, blocks }));
+                }
+                Err(error) => {
+                    let (stage, cause) = (stage::FILE.to_owned(), format!("cannot locate its blocks: {error:#}"));
+                    journal.append(now_us(), Fact::Problem(Problem { stage, place: format!("hdfs:{path}"), cause }));
+                }
+            }
+            std::thread::sleep(PAUSE);
+        }
+    })?;
+    Ok(sender)
+}

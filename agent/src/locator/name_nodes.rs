@@ -1,0 +1,139 @@
+//! Asks a NameNode over HTTP. The answers hold block tokens, so none of their text is passed on.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use hadoopwatch_proto::{LocatedBlock, Rack};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Deserialize;
+
+use super::{Located, Locator};
+
+const PATIENCE: Duration = Duration::from_secs(10);
+const MAX_ANSWER_BYTES: u64 = 64 << 20;
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.');
+
+/// The NameNodes of one namespace. The one that answered last is asked first.
+pub struct NameNodes {
+    urls: Vec<String>,
+    user: String,
+    http: ureq::Agent,
+}
+
+#[derive(Deserialize)]
+struct Answer {
+    #[serde(rename = "LocatedBlocks")]
+    file: File,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct File {
+    located_blocks: Vec<Entry>,
+}
+
+#[derive(Deserialize)]
+struct Entry {
+    block: Block,
+    locations: Vec<Location>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Block {
+    block_id: i64,
+    num_bytes: u64,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Location {
+    /// `address:port`.
+    name: String,
+    network_location: String,
+}
+
+impl NameNodes {
+    pub fn new(urls: Vec<String>, user: String) -> Result<Self> {
+        for url in &urls {
+            ensure!(url.starts_with("http://"), "--namenode {url}: expected a URL like http://localhost:9870");
+        }
+        let config = ureq::Agent::config_builder().timeout_global(Some(PATIENCE)).proxy(None).max_redirects(0);
+        Ok(Self {
+            urls,
+            user: utf8_percent_encode(&user, ESCAPED).to_string(),
+            http: config.http_status_as_error(false).build().into(),
+        })
+    }
+
+    fn get(&self, url: &str, rest: &str) -> Result<(u16, String)> {
+        let mut response = self.http.get(format!("{}{rest}", url.trim_end_matches('/'))).call()?;
+        Ok((response.status().as_u16(), response.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_string()?))
+    }
+
+    fn ask(&self, url: &str, path: &str) -> Result<Located> {
+        // The documented GETFILEBLOCKLOCATIONS has no block ids. This is what Hadoop's own client uses.
+        match self.get(url, &format!("/webhdfs/v1{path}?op=GET_BLOCK_LOCATIONS&user.name={}", self.user))? {
+            (200, body) => from_json(&body),
+            (404, body) if body.contains("FileNotFoundException") => bail!("no such file"),
+            // 0.20 has no WebHDFS, and 1.x has it off by default.
+            (404, _) => {
+                let query = format!("/fsck?ugi={0},{0}&path={path}&files=1&blocks=1&locations=1", self.user);
+                let blocks: Vec<_> = self.get(url, &query)?.1.lines().filter_map(from_fsck).collect();
+                ensure!(!blocks.is_empty(), "it has no WebHDFS, and its fsck lists no blocks");
+                Ok(Located { blocks, racks: Vec::new() })
+            }
+            (401, _) => bail!("it wants Kerberos; use --namespace-dir instead"),
+            (403, body) if body.contains("StandbyException") => bail!("it is a standby"),
+            (403, _) => bail!("user {} may not read the file; see --namenode-user", self.user),
+            (status, _) => bail!("HTTP status {status}"),
+        }
+    }
+}
+
+impl Locator for NameNodes {
+    /// A NameNode starts its WebHDFS on the first request, which takes seconds. Any answer will do.
+    fn prepare(&mut self) -> Result<()> {
+        let rest = format!("/webhdfs/v1/?op=GETFILESTATUS&user.name={}", self.user);
+        self.urls.iter().try_for_each(|url| self.get(url, &rest).map(drop).with_context(|| url.clone()))
+    }
+
+    fn locate(&mut self, path: &str) -> Result<Located> {
+        // The path comes from a job, and must not lead to another page of the NameNode's.
+        ensure!(path.starts_with('/') && !path.split('/').any(|name| name == ".."), "not an absolute path");
+        let (path, mut refusals) = (utf8_percent_encode(path, ESCAPED).to_string(), Vec::new());
+        for _ in 0..self.urls.len() {
+            match self.ask(&self.urls[0], &path) {
+                Ok(located) => return Ok(located),
+                Err(error) => refusals.push(format!("{}: {error:#}", self.urls[0])),
+            }
+            self.urls.rotate_left(1);
+        }
+        bail!(refusals.join("; "))
+    }
+}
+
+fn from_json(body: &str) -> Result<Located> {
+    let answer: Answer =
+        serde_json::from_str(body).map_err(|error| anyhow!("not a list of blocks, at column {}", error.column()))?;
+    let (mut blocks, mut racks) = (Vec::new(), BTreeMap::new());
+    for Entry { block, locations } in answer.file.located_blocks {
+        let replicas = locations.iter().map(|location| host(&location.name)).collect();
+        racks.extend(locations.into_iter().map(|location| (host(&location.name), location.network_location)));
+        blocks.push(LocatedBlock { block: block.block_id, bytes: block.num_bytes, replicas });
+    }
+    Ok(Located { blocks, racks: racks.into_iter().map(|(host, rack)| Rack { host, rack }).collect() })
+}
+
+/// `0. blk_<id>_<stamp> len=<bytes> repl=2 [<address>:<port>, <address>:<port>]`.
+fn from_fsck(line: &str) -> Option<LocatedBlock> {
+    let block = line.split_once(". blk_")?.1.split('_').next()?.parse().ok()?;
+    let bytes = line.split_once(" len=")?.1.split(' ').next()?.parse().ok()?;
+    let replicas = line.split_once('[').map(|(_, list)| list.trim_end_matches(']').split(", ").map(host).collect());
+    Some(LocatedBlock { block, bytes, replicas: replicas.unwrap_or_default() })
+}
+
+fn host(address: &str) -> String {
+    address.rsplit_once(':').map_or(address, |(host, _)| host).to_owned()
+}

@@ -1,0 +1,88 @@
+//! The two kinds of figure, as SVG.
+
+use std::path::Path;
+
+use anyhow::Result;
+use plotters::prelude::*;
+
+/// From the Okabe-Ito palette, which colour-blind readers can tell apart.
+const COLOURS: [RGBColor; 4] =
+    [RGBColor(0, 114, 178), RGBColor(230, 159, 0), RGBColor(0, 158, 115), RGBColor(204, 121, 167)];
+const FONT: &str = "sans-serif";
+/// Where a logarithmic axis begins.
+const LEAST: f64 = 0.1;
+
+pub struct Series {
+    name: String,
+    values: Vec<f64>,
+}
+
+impl Series {
+    pub fn new(name: &str, values: impl IntoIterator<Item = f64>) -> Self {
+        Self { name: name.to_owned(), values: values.into_iter().collect() }
+    }
+}
+
+fn greatest(series: &[Series]) -> f64 {
+    series.iter().flat_map(|one| &one.values).fold(1.0, |most, value| value.max(most))
+}
+
+fn swatch<C: Color>(colour: C) -> impl Fn((i32, i32)) -> Rectangle<(i32, i32)> {
+    move |(x, y)| Rectangle::new([(x, y - 5), (x + 12, y + 5)], colour.filled())
+}
+
+/// Horizontal bars: a group for each name, and in it a bar for each series.
+pub fn bars(path: &Path, title: &str, unit: &str, names: &[String], series: &[Series]) -> Result<()> {
+    let area = SVGBackend::new(path, (720, 130 + 34 * names.len() as u32)).into_drawing_area();
+    area.fill(&WHITE)?;
+    let mut chart = ChartBuilder::on(&area);
+    chart.caption(title, (FONT, 20)).margin(12).x_label_area_size(42).y_label_area_size(150);
+    let mut chart = chart.build_cartesian_2d(0.0..greatest(series) * 1.5, 0.5 - names.len() as f64..0.5)?;
+    let name = |at: &f64| {
+        names.get(-at.round() as usize).filter(|_| (at - at.round()).abs() < 0.01).cloned().unwrap_or_default()
+    };
+    let mut mesh = chart.configure_mesh();
+    mesh.disable_y_mesh().max_light_lines(0).label_style((FONT, 15)).y_labels(names.len() + 1).y_label_formatter(&name);
+    mesh.x_label_formatter(&|value| format!("{value}")).x_desc(unit).draw()?;
+    let height = 0.8 / series.len() as f64;
+    for ((place, one), colour) in (0..).zip(series).zip(COLOURS) {
+        let bar = |(at, value): (i32, &f64)| {
+            let top = 0.4 - f64::from(at) - height * f64::from(place);
+            Rectangle::new([(0.0, top), (*value, top - height)], colour.filled())
+        };
+        chart.draw_series((0..).zip(&one.values).map(bar))?.label(&one.name).legend(swatch(colour));
+    }
+    chart
+        .configure_series_labels()
+        .label_font((FONT, 15))
+        .position(SeriesLabelPosition::LowerRight)
+        .background_style(WHITE)
+        .draw()?;
+    Ok(area.present()?)
+}
+
+/// The share of each series' values that are at most x, on a logarithmic axis.
+pub fn distribution(path: &Path, title: &str, unit: &str, series: &[Series]) -> Result<()> {
+    let area = SVGBackend::new(path, (720, 340)).into_drawing_area();
+    area.fill(&WHITE)?;
+    let mut chart = ChartBuilder::on(&area);
+    chart.caption(title, (FONT, 20)).margin(12).x_label_area_size(42).y_label_area_size(55);
+    let mut chart = chart.build_cartesian_2d((LEAST..greatest(series) * 2.0).log_scale(), 0.0..1.0)?;
+    let mut mesh = chart.configure_mesh();
+    mesh.max_light_lines(0).label_style((FONT, 15)).x_label_formatter(&|value| format!("{value}"));
+    mesh.x_desc(unit).y_desc("share of flows").draw()?;
+    for (one, colour) in series.iter().zip(COLOURS) {
+        let mut values: Vec<f64> = one.values.iter().map(|value| value.max(LEAST)).collect();
+        values.sort_by(f64::total_cmp);
+        let share = |count: usize| count as f64 / values.len() as f64;
+        let steps = values.iter().enumerate().flat_map(|(at, value)| [(*value, share(at)), (*value, share(at + 1))]);
+        chart.draw_series(LineSeries::new(steps, colour.stroke_width(2)))?.label(&one.name).legend(swatch(colour));
+    }
+    chart
+        .configure_series_labels()
+        .label_font((FONT, 15))
+        .position(SeriesLabelPosition::UpperLeft)
+        .background_style(WHITE)
+        .draw()?;
+    Ok(area.present()?)
+}

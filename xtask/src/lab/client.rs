@@ -1,0 +1,57 @@
+//! Runs Hadoop's clients on the master, showing their progress.
+
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use indicatif::{ProgressBar, ProgressStyle};
+
+use super::Lab;
+use super::fabric::MASTER;
+use crate::shell::wait_for;
+
+impl Lab {
+    /// Runs a job to its end and gives its id. `meanwhile` hears each new percentage of its maps.
+    pub fn run_job(
+        &mut self,
+        name: &str,
+        line: &str,
+        meanwhile: impl FnMut(&mut Self, u32) -> Result<()>,
+    ) -> Result<String> {
+        self.run_client(&format!("running {name}"), line, meanwhile)?.context("the client named no job")
+    }
+
+    /// `line` is the arguments of the lab's `hadoop` command.
+    pub fn run_client(
+        &mut self,
+        what: &str,
+        line: &str,
+        mut meanwhile: impl FnMut(&mut Self, u32) -> Result<()>,
+    ) -> Result<Option<String>> {
+        let bar = ProgressBar::new_spinner().with_prefix(what.to_owned());
+        bar.set_style(ProgressStyle::with_template("{spinner:>6}  {prefix} {msg}")?);
+        bar.enable_steady_tick(Duration::from_millis(120));
+        let mut client = self.on(MASTER, "timeout");
+        client.args(["900", "hadoop"]).args(line.split_whitespace());
+        let mut client = client.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
+        let (mut printed, mut job) = (String::new(), None);
+        for line in BufReader::new(client.stderr.take().context("no stderr")?).lines() {
+            let line = line?;
+            if let Some((_, progress)) = line.split_once(":  map ") {
+                bar.set_message(format!("map {progress}"));
+                meanwhile(self, progress.split('%').next().unwrap_or_default().parse()?)?;
+            }
+            job = line.split_once("Running job: ").map(|(_, id)| id.to_owned()).or(job);
+            printed = printed + &line + "\n";
+        }
+        bar.finish_and_clear();
+        ensure!(client.wait()?.success(), "`hadoop {line}` failed:\n{printed}");
+        if let Some(job) = &job {
+            // The job's master goes on writing its history after the client has returned.
+            wait_for("the job's master to end", Duration::from_secs(120), || Ok(self.has_finished(job)))?;
+        }
+        eprintln!("{:>6}  {what} ({:.0?})", "ok", bar.elapsed());
+        Ok(job)
+    }
+}
