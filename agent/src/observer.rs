@@ -55,6 +55,8 @@ impl<S: Sink> Observer<S> {
     pub fn adopt(&mut self, place: Place, class: Class, history: u64, time_us: i64) {
         match class {
             Class::Log => self.follow(place, history, time_us),
+            // Rotated long ago.
+            Class::CompressedLog => {}
             Class::Whole(format) => self.read_or_suspect(place, format, time_us),
         }
     }
@@ -63,6 +65,7 @@ impl<S: Sink> Observer<S> {
     pub fn consume(&mut self, place: &Place, class: Class, time_us: i64) {
         let result = match class {
             Class::Whole(format) => self.read(place, format, time_us),
+            Class::CompressedLog => Err(anyhow::anyhow!("compressed: unpack it first")),
             Class::Log => {
                 let (mut tail, mut log) = (Tail::new(place.clone()), Log::at(place.path()));
                 let mut each = lines(&mut self.sink, &mut log, place.path(), time_us);
@@ -147,8 +150,7 @@ impl<S: Sink> Observer<S> {
     }
 
     fn read(&mut self, place: &Place, format: Format, time_us: i64) -> anyhow::Result<()> {
-        hadoop::read(format, place)?.into_iter().for_each(|fact| (self.sink)(time_us, fact));
-        Ok(())
+        hadoop::read(format, place, &mut |fact| (self.sink)(time_us, fact))
     }
 }
 

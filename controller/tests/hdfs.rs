@@ -257,3 +257,17 @@ fn a_job_that_recurs_starts_from_its_last_runs_selectivity_even_after_that_has_e
     script.forecaster.expire(script.now_us, std::time::Duration::ZERO);
     assert_eq!(script.exports(), [600]);
 }
+
+#[test]
+fn a_losing_twins_import_is_cancelled_and_a_split_of_countless_pieces_is_one_flow() {
+    let mut script = Script::with_input(&["a"]);
+    script.attempt("m1.0", Running, Some("b")).attempt("m1.1", Succeeded, Some("a"));
+    script.check(&["blk_2 a > m1.0 b: cancelled 0/8388608", "blk_2 a > m1.1 a: done -/8388608 unobserved"]);
+    let pieces = vec![Piece { path: "/in".into(), offset: 0, bytes: 1 }; 999];
+    script.say("a", Fact::Split(Split { job: JOB.into(), map: Some(2), pieces, ..Split::default() })).attempt(
+        "m2.0",
+        Running,
+        Some("b"),
+    );
+    assert_eq!(flows::rows(&script.forecaster, None).iter().filter(|flow| flow.dst() == "m2.0").count(), 1);
+}

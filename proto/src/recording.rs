@@ -56,8 +56,6 @@ pub enum Error {
     NoHeader(u64),
     #[error("line {0}: the recording has format version {1}, and this release reads version {VERSION}")]
     Version(u64, u32),
-    #[error("line {0}: longer than {MAX_LINE} bytes")]
-    TooLong(u64),
     /// The only error after which reading can go on.
     #[error("line {0}: {1}")]
     Line(u64, String),
@@ -83,7 +81,10 @@ impl<R: BufRead> Reader<R> {
             match self.input.by_ref().take(MAX_LINE).read_until(b'\n', &mut self.text)? as u64 {
                 0 if self.seen_header => return Ok(None),
                 0 => return Err(Error::NoHeader(1)),
-                MAX_LINE => return Err(Error::TooLong(self.line)),
+                MAX_LINE if self.seen_header && !self.text.ends_with(b"\n") => {
+                    self.input.skip_until(b'\n')?;
+                    return Err(Error::Line(self.line, format!("longer than {MAX_LINE} bytes")));
+                }
                 _ => {}
             }
             let text = self.text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.text).trim_ascii();
@@ -153,6 +154,14 @@ mod tests {
         let saved = format!("\u{feff}{}", String::from_utf8(text).unwrap().repeat(2).replace('\n', "\r\n\r\n"));
         let read: Vec<Entry> = Reader::new(saved.as_bytes()).map(Result::unwrap).collect();
         assert_eq!(read, [entries.clone(), entries].concat());
+    }
+
+    #[test]
+    fn reading_goes_on_after_a_line_past_the_limit() {
+        let (entries, text) = recorded(&[vec![1]]);
+        let damaged = [&text[..], &vec![0; MAX_LINE as usize + 9], b"\n", &text].concat();
+        let read: Vec<_> = Reader::new(&damaged[..]).map(Result::ok).collect();
+        assert_eq!(read, [Some(entries[0].clone()), None, Some(entries[0].clone())]);
     }
 
     proptest! {

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-use hadoopwatch::views::{coflows, flows, jobs};
+use hadoopwatch::views::{accuracy, coflows, flows, jobs, status};
 use hadoopwatch_agent::locator::Locator;
 use hadoopwatch_agent::namespace::Namespace;
 use hadoopwatch_proto::recording::Entry;
@@ -235,6 +235,35 @@ fn any_order_of_the_events_with_duplicates_ends_in_the_same_flows() {
             prop_assert_eq!(settled(&flows), settled(&expected), "{}", scenario.name);
         });
     }
+}
+
+#[test]
+fn a_controller_that_hears_everything_again_or_only_later_has_the_same_flows() {
+    for scenario in scenarios::all() {
+        let entries = Fixture::open(&scenario.name).recording();
+        let (expected, last_us) = (flows::rows(&forecaster(&entries), None), entries[entries.len() - 1].received_us);
+        let kept = entries.iter().filter(|entry| !matches!(entry.event.fact, Some(Fact::Heartbeat(_))));
+        let resent: Vec<Entry> = kept.map(|entry| Entry { received_us: last_us, ..entry.clone() }).collect();
+        assert_eq!(settled(&flows::rows(&forecaster(&resent), None)), settled(&expected), "{}", scenario.name);
+        let ran = |flows: Vec<FlowRow>| {
+            flows.into_iter().filter(|flow| flow.hop.is_some() || flow.observed_bytes > Some(0)).collect::<Vec<_>>()
+        };
+        assert_eq!(
+            ran(flows::rows(&forecaster(entries.iter().chain(&resent)), None)),
+            ran(expected),
+            "{}",
+            scenario.name
+        );
+    }
+}
+
+#[test]
+fn a_scan_is_not_scored_and_names_a_compressed_log() {
+    let fixture = Fixture::open("hadoop-3.5.0");
+    fs::write(fixture.folder.path().join("master/old.log.1.gz"), [0x1f, 0x8b]).unwrap();
+    let forecaster = forecaster(&fixture.scan());
+    assert_eq!(accuracy::rows(&forecaster, None).iter().map(|row| row.flows).max(), Some(0));
+    assert!(status::rows(&forecaster, None)[0].last_problem().ends_with("old.log.1.gz: compressed: unpack it first"));
 }
 
 /// The flows that ran, without what depends on when the events arrived.

@@ -87,6 +87,11 @@ fn terasort(lab: &mut Lab) -> Result<Truth> {
     Ok(trial.into())
 }
 
+fn uncaptured(lab: &Lab, job: String) -> Result<Truth> {
+    step("waiting for every flow to end", || trial::settle(lab))?;
+    Ok(Truth { job, wire: Vec::new(), shuffle_counters: trial::shuffle_counters(lab)? })
+}
+
 /// One job loses its ApplicationMaster. The next loses a worker, whose tasks are then speculated.
 fn faults(lab: &mut Lab) -> Result<Truth> {
     lab.run_client("making the input", "job Generate visits 200000000 2 /visits", |_, _| Ok(()))?;
@@ -101,8 +106,7 @@ fn faults(lab: &mut Lab) -> Result<Truth> {
         lab.kill_node(worker.context("no worker to kill")?)
     };
     let job = lab.run_job("a job that loses a worker", &job("/second"), at_half(lose_worker))?;
-    step("waiting for every flow to end", || trial::settle(lab))?;
-    Ok(Truth { job, wire: Vec::new(), shuffle_counters: trial::shuffle_counters(lab)? })
+    uncaptured(lab, job)
 }
 
 /// Two jobs at once, with TLS, encrypted blocks, compression, many spills and three disks.
@@ -112,24 +116,20 @@ fn encrypted(lab: &mut Lab) -> Result<Truth> {
     let mut other = lab.on(MASTER, "hadoop").args(line("/other").split(' ')).stderr(Stdio::null()).spawn()?;
     let job = lab.run_job("two jobs at once", &line("/sums"), |_, _| Ok(()))?;
     ensure!(other.wait()?.success(), "the second job failed");
-    trial::settle(lab)?;
-    Ok(Truth { job, wire: Vec::new(), shuffle_counters: trial::shuffle_counters(lab)? })
+    uncaptured(lab, job)
 }
 
-/// The NameNodes change places in mid-job. Blocks are located from the standby's files, the shuffle
-/// is served without sendfile, and the reducers have so little memory that they fetch twice.
+/// The NameNodes change places in mid-job. Blocks are located from the standby's files, and the shuffle
+/// is served without sendfile. Hadoop 3.5.0 then sends each partition over and over until its reader
+/// hangs up, which gives refetches and failed attempts, and packets that cannot be split into flows.
 fn failover(lab: &mut Lab) -> Result<Truth> {
-    trial::prepare(lab, &SHORT_TERASORT)?;
-    let cramped =
-        "terasort -Dmapreduce.reduce.memory.totalbytes=14000000 -Dmapreduce.reduce.shuffle.memory.limit.percent=0.5";
+    trial::prepare(lab, &SHORT_AGGREGATION)?;
     let mut moves = vec!["-transitionToStandby first", "-transitionToActive second"];
-    let trial = trial::measure(lab, |lab| {
-        lab.run_job("TeraSort through a failover", &SHORT_TERASORT.job.replacen("terasort", cramped, 1), |lab, maps| {
-            let due = if maps > 0 { std::mem::take(&mut moves) } else { Vec::new() };
-            due.iter().try_for_each(|arguments| lab.run_class(MASTER, "hdfs.tools.DFSHAAdmin", arguments).map(drop))
-        })
+    let job = lab.run_job("a job through a failover", SHORT_AGGREGATION.job, |lab, maps| {
+        let due = if maps > 0 { std::mem::take(&mut moves) } else { Vec::new() };
+        due.iter().try_for_each(|arguments| lab.run_class(MASTER, "hdfs.tools.DFSHAAdmin", arguments).map(drop))
     })?;
-    Ok(trial.into())
+    uncaptured(lab, job)
 }
 
 /// HDFS without a cluster job: a plain client, the balancer, re-replication, erasure coding, an uber job.

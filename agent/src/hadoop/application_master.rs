@@ -57,12 +57,13 @@ pub(super) const MESSAGES: &[Message] = &[
 
 /// A job's or an attempt's state. The clean-up states already tell how it ends, except that a
 /// success in clean-up may still lose to a speculative twin, which the next line then says.
+/// A job in ERROR may get another master, so its end is left to the ResourceManager.
 fn progress(state: &str) -> Progress {
     match state {
         "NEW" | "UNASSIGNED" => Progress::Waiting,
         _ if state.starts_with("SUCCE") => Progress::Succeeded,
         _ if state.starts_with("KILL") => Progress::Killed,
-        _ if state.starts_with("FAIL") || state == "ERROR" => Progress::Failed,
+        _ if state.starts_with("FAIL") => Progress::Failed,
         _ => Progress::Running,
     }
 }

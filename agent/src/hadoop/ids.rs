@@ -75,8 +75,18 @@ pub fn container_in_path(path: &Path) -> Option<String> {
 
 /// The job whose id begins a word in the path, as in `history/job_1_0002-user-name.jhist`.
 pub fn job_mentioned(path: &str) -> Option<String> {
-    let id = &path[path.rfind("job_1").or_else(|| path.rfind("job_2")).or_else(|| path.rfind("application_"))?..];
-    job_of(id.split(['/', '-', '.']).next()?)
+    // The cluster's start, in milliseconds or as yyyyMMddHHmm. Users' own names seldom look like that.
+    let is_real = |job: &String| job.split('_').nth(1).is_some_and(|cluster| matches!(cluster.len(), 12 | 13));
+    let starts = path.match_indices("job_").chain(path.match_indices("application_"));
+    starts.filter_map(|(at, _)| job_of(path[at..].split(['/', '-', '.']).next()?)).find(is_real)
+}
+
+pub fn is_writable_by_jobs(path: &Path) -> bool {
+    names(path).any(|name| {
+        ["userlogs", "usercache", "filecache", "jobcache"].contains(&name)
+            || name.starts_with("container_")
+            || name.starts_with("attempt_")
+    })
 }
 
 /// Tez names an output `attempt_<cluster>_<application>_<dag>_<vertex>_<task>_<retry>_<output>`.

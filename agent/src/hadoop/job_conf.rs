@@ -16,7 +16,7 @@ pub fn parse(file: &[u8]) -> Result<Job> {
         let place = || format!("at byte {at}");
         match xml.read_event().with_context(place)? {
             Event::Start(tag) if tag.name().as_ref() == b"name" => {
-                name = xml.read_text(tag.name()).with_context(place)?.into_owned()
+                name = xml.read_text(tag.name()).with_context(place)?.into_owned();
             }
             Event::Start(tag) if tag.name().as_ref() == b"value" => {
                 let value = xml.read_text(tag.name()).with_context(place)?;

@@ -52,6 +52,7 @@ pub struct NotUnderstood(&'static str);
 
 /// What a log's path says about the lines in it.
 pub struct Log {
+    is_a_jobs: bool,
     pub(super) job: Option<String>,
     pub(super) container: Option<String>,
     pub(super) attempt: Option<AttemptId>,
@@ -62,6 +63,7 @@ pub struct Log {
 impl Log {
     pub fn at(path: &Path) -> Self {
         Self {
+            is_a_jobs: ids::is_writable_by_jobs(path),
             job: ids::job_in_path(path),
             container: ids::container_in_path(path),
             attempt: AttemptId::in_path(path),
@@ -70,7 +72,7 @@ impl Log {
     }
 
     pub fn is_a_jobs(&self) -> bool {
-        self.job.is_some()
+        self.is_a_jobs
     }
 
     pub fn parse(&mut self, line: &[u8]) -> Result<Vec<Fact>, NotUnderstood> {
@@ -83,12 +85,23 @@ impl Log {
         let mut mark = "";
         for found in table.marks.find_overlapping_iter(line) {
             let (message, pattern) = table.get(found.pattern().as_usize());
-            if let Some(facts) = pattern.captures(&text).and_then(|parts| (message.facts)(&parts, self)) {
+            if let Some(mut facts) = pattern.captures(&text).and_then(|parts| (message.facts)(&parts, self)) {
+                facts.retain(|fact| !self.is_a_jobs || subject(fact) == self.job.as_ref());
                 return Ok(facts);
             }
             mark = message.mark.trim();
         }
         Err(NotUnderstood(mark))
+    }
+}
+
+/// The job that a fact from a job's log is about. One job is not believed about another.
+fn subject(fact: &Fact) -> Option<&String> {
+    match fact {
+        Fact::Job(fact) => Some(&fact.job),
+        Fact::Attempt(fact) => Some(&fact.job),
+        Fact::Split(fact) => Some(&fact.job),
+        _ => None,
     }
 }
 
@@ -132,6 +145,29 @@ mod tests {
     fn a_marked_line_in_another_form_is_reported_and_any_other_is_passed_over() {
         assert_eq!(parse(&PLACED[..80]), Err(NotUnderstood("using containerId:")));
         assert_eq!(parse("Progress of TaskAttempt attempt_1_0002_m_000003_0 is : 0.0"), Ok(vec![]));
+    }
+
+    #[test]
+    fn a_log_is_believed_as_far_as_its_place_allows() {
+        let (failed, closed) =
+            ("job_1_0002Job Transitioned from RUNNING to FAILED", "completeFile: /a is closed by me");
+        for (path, believed) in [
+            ("userlogs/application_1_0002/container_1/syslog", [1, 0]),
+            ("userlogs/application_1_0009/container_1/syslog", [0, 0]),
+            ("local/filecache/10/upload.log", [0, 0]),
+            ("saved/job_1_0009/namenode.log", [1, 1]),
+        ] {
+            let facts = |line: &str| Log::at(Path::new(path)).parse(line.as_bytes()).unwrap().len();
+            assert_eq!([failed, closed].map(facts), believed, "{path}");
+        }
+    }
+
+    #[test]
+    fn a_master_that_breaks_down_does_not_end_its_job() {
+        for state in ["ERROR", "REBOOT"] {
+            let facts = parse(&format!("job_1_0002Job Transitioned from RUNNING to {state}")).unwrap();
+            assert!(matches!(&facts[..], [Fact::Job(job)] if !job.state().has_ended()));
+        }
     }
 
     proptest! {

@@ -55,6 +55,7 @@ pub enum Format {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Class {
     Log,
+    CompressedLog,
     Whole(Format),
 }
 
@@ -72,7 +73,12 @@ pub fn classify(path: &Path) -> Option<Class> {
         _ => {
             let is_log = name.split('.').next() == Some("syslog") && !name.starts_with("syslog.shuffle")
                 || name.to_ascii_lowercase().split('.').skip(1).any(|part| part == "log");
-            return (is_log && !name.ends_with(".crc")).then_some(Class::Log);
+            let is_compressed = [".gz", ".bz2", ".xz", ".zst", ".zip"].iter().any(|ending| name.ends_with(ending));
+            return (is_log && !name.ends_with(".crc")).then_some(if is_compressed {
+                Class::CompressedLog
+            } else {
+                Class::Log
+            });
         }
     };
     Some(Class::Whole(format))
@@ -83,29 +89,36 @@ pub fn is_barren(folder: &Path) -> bool {
     folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"BP-"))
 }
 
-pub fn read(format: Format, place: &Place) -> Result<Vec<Fact>> {
+pub fn read(format: Format, place: &Place, each: &mut impl FnMut(Fact)) -> Result<()> {
     let path = place.path();
     let job = || ids::job_in_path(path).context("no folder above it is named after a job or an application");
     let attempt = || AttemptId::in_path(path).context("no folder above it is named after a map attempt");
-    let numbered = |job: String, splits: Vec<Split>| {
-        (0..).zip(splits).map(|(map, split)| Fact::Split(Split { job: job.clone(), map: Some(map), ..split })).collect()
-    };
-    Ok(match format {
-        Format::Index => match ids::tez_application(path) {
-            Some(job) => vec![Fact::Job(Job { job, unsupported: Some("Tez".to_owned()), ..Job::default() })],
-            None => {
-                let (id, (sizes, raw_bytes)) = (attempt()?, index::parse(&place.read(index::MAX_BYTES)?)?);
-                vec![Fact::Output(Output { job: id.job, attempt: id.text, shuffle: 0, map: id.task, sizes, raw_bytes })]
-            }
-        },
-        Format::JobConf => vec![Fact::Job(Job { job: job()?, ..job_conf::parse(&localised(place, MAX_CONF_BYTES)?)? })],
-        Format::Splits => numbered(job()?, splits::of_job(&localised(place, MAX_SPLITS_BYTES)?)?),
-        Format::SplitHosts => numbered(job()?, splits::hosts(&localised(place, MAX_SPLITS_BYTES)?)?),
-        Format::TaskSplit => {
-            let (id, split) = (attempt()?, splits::of_task(&place.read(MAX_SPLITS_BYTES)?)?);
-            split.map(|split| Fact::Split(Split { job: id.job, map: Some(id.task), ..split })).into_iter().collect()
+    let (job, first_map, splits) = match format {
+        Format::Index => {
+            each(match ids::tez_application(path) {
+                Some(job) => Fact::Job(Job { job, unsupported: Some("Tez".to_owned()), ..Job::default() }),
+                None => {
+                    let (id, (sizes, raw_bytes)) = (attempt()?, index::parse(&place.read(index::MAX_BYTES)?)?);
+                    Fact::Output(Output { job: id.job, attempt: id.text, shuffle: 0, map: id.task, sizes, raw_bytes })
+                }
+            });
+            return Ok(());
         }
-    })
+        Format::JobConf => {
+            each(Fact::Job(Job { job: job()?, ..job_conf::parse(&localised(place, MAX_CONF_BYTES)?)? }));
+            return Ok(());
+        }
+        Format::Splits => (job()?, 0, splits::of_job(&localised(place, MAX_SPLITS_BYTES)?)?),
+        Format::SplitHosts => (job()?, 0, splits::hosts(&localised(place, MAX_SPLITS_BYTES)?)?),
+        Format::TaskSplit => {
+            let id = attempt()?;
+            (id.job, id.task, Vec::from_iter(splits::of_task(&place.read(MAX_SPLITS_BYTES)?)?))
+        }
+    };
+    for (map, split) in (first_map..=u32::MAX).zip(splits) {
+        each(Fact::Split(Split { job: job.clone(), map: Some(map), ..split }));
+    }
+    Ok(())
 }
 
 /// A NodeManager downloads into `<n>_tmp/`, and may have renamed that to `<n>/` by now.

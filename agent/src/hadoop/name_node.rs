@@ -112,8 +112,9 @@ mod tests {
     }
 
     #[test]
-    fn a_jobs_log_cannot_speak_for_the_name_node() {
-        let line = b"BLOCK* allocate blk_7_1, replicas=10.0.0.1:9866 for /a";
-        assert_eq!(Log::at(Path::new("application_1_0002/container_1/syslog")).parse(line), Ok(vec![]));
+    fn data_is_not_taken_for_a_jobs_own_file() {
+        let job = |path| allocation("7", "", path).map(|fact| (fact.job, fact.typical_bytes.is_some())).unwrap();
+        assert_eq!(job("/data/job_20240101_01/part-0"), (None, false));
+        assert_eq!(job("/done/job_1798226318359_0001-root.jhist"), (Some("job_1798226318359_0001".into()), true));
     }
 }

@@ -11,6 +11,7 @@ pub fn of_job(file: &[u8]) -> Result<Vec<Split>> {
     input.expect(b"SPL\0\0\0\x01")?;
     let mut splits = Vec::new();
     while !input.is_empty() {
+        input.allow(1)?;
         let class = input.text()?;
         let Some(split) = fields(&class, &mut input)? else { break };
         splits.push(split);
@@ -95,6 +96,12 @@ mod tests {
         assert_eq!(splits.len(), 1);
         assert_eq!(splits[0].pieces, [Piece { path: "/a b".into(), offset: 7, bytes: 5 }]);
         assert_eq!(of_job(&synthetic()[..80]).unwrap_err().to_string(), "at byte 74: truncated");
+    }
+
+    #[test]
+    fn a_file_of_countless_tiny_splits_is_refused_at_once() {
+        let file = [&b"META-SPL\x01\x8d\x10\0\0"[..], &[0; 3 << 20]].concat();
+        assert!(hosts(&file).unwrap_err().to_string().starts_with("at byte 13: more than"));
     }
 
     proptest! {

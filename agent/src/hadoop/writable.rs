@@ -1,5 +1,7 @@
 //! Reads Hadoop's Writable encodings from memory. Fixed-width numbers are big-endian.
 
+const MAX_ITEMS: i64 = 500_000;
+
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("at byte {at}: {cause}")]
 pub struct Error {
@@ -12,11 +14,12 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub struct Input<'a> {
     bytes: &'a [u8],
     at: usize,
+    items: i64,
 }
 
 impl<'a> Input<'a> {
     pub fn new(bytes: &'a [u8]) -> Self {
-        Self { bytes, at: 0 }
+        Self { bytes, at: 0, items: 0 }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -77,8 +80,18 @@ impl<'a> Input<'a> {
         Ok(cesu8::from_cesu8(self.take(length as usize)?).map_err(|_| error)?.into_owned())
     }
 
-    /// `count` items. Each takes at least a byte, so a false count ends in an error, not in memory.
+    /// Counts items against the limit. An item can take far more memory than bytes.
+    pub fn allow(&mut self, count: i64) -> Result<()> {
+        self.items = self.items.saturating_add(count.max(0));
+        if self.items <= MAX_ITEMS {
+            Ok(())
+        } else {
+            Err(self.error("more than 500,000 splits, hosts, files or blocks"))
+        }
+    }
+
     pub fn list<T>(&mut self, count: i64, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        self.allow(count)?;
         (0..count).map(|_| item(self)).collect()
     }
 }

@@ -57,7 +57,7 @@ pub(super) struct ReadKey {
 #[derive(Default)]
 pub(super) struct Read {
     pub bytes: u64,
-    pub ended: bool,
+    pub ended_us: Option<i64>,
     pub heard_us: i64,
 }
 
@@ -131,7 +131,7 @@ impl Block {
         };
         let read = self.reads.entry(key).or_default();
         raise(&mut read.bytes, &transfer.bytes);
-        raise(&mut read.ended, &transfer.ended);
+        read.ended_us = read.ended_us.into_iter().chain(transfer.ended.then_some(moment.received_us)).min();
         raise(&mut read.heard_us, &moment.received_us);
     }
 

@@ -99,7 +99,7 @@ impl Hosts {
         self.aliases.get(&text).and_then(Option::as_deref).map_or(text.into(), Cow::from)
     }
 
-    pub(super) fn observes(&self, host: &str) -> bool {
+    pub fn observes(&self, host: &str) -> bool {
         self.agents.get(host).is_some_and(|agent| agent.observes)
     }
 

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, HashMap};
 
 use hadoopwatch_proto::{Basis, Kind, Progress, State};
 
-use super::Forecaster;
 use super::blocks::{Block, Read, ReadKey};
 use super::job::{Attempt, Job};
 use super::timeline::Timeline;
+use super::{Forecaster, Moment};
 use crate::flow::{End, Flow, FlowId, Remark};
 
 /// A record reader finishes its last record beyond its split. Its client asks for the whole rest
@@ -20,6 +20,9 @@ const OFFSET_SLACK: u64 = 64 << 10;
 const CLOCK_SLACK_US: i64 = 1_000_000;
 /// A read that has made no progress for this long is over.
 const STALLED_US: i64 = 60_000_000;
+
+/// A split in more blocks than this is forecast as one flow.
+const MAX_PARTS: usize = 256;
 
 /// Bytes of one block that a map will ask for.
 #[derive(Clone)]
@@ -35,7 +38,7 @@ struct Want<'a> {
     needed: u64,
     available: u64,
     replicas: Vec<&'a str>,
-    placed_us: i64,
+    placed: Moment,
     known_us: i64,
 }
 
@@ -50,11 +53,10 @@ struct Seen<'a> {
 pub(super) fn flows<'a>(forecaster: &'a Forecaster, each: &mut dyn FnMut(Flow<'a>)) {
     let mut by_block: BTreeMap<Option<i64>, Vec<Want<'a>>> = BTreeMap::new();
     for (job_id, job) in &forecaster.jobs {
-        for (map, attempt) in &job.attempts {
-            wants(forecaster, (job_id, job), (map, attempt))
-                .into_iter()
-                .flatten()
-                .for_each(|want| by_block.entry(want.block).or_default().push(want));
+        for (map, attempt, state) in job.maps() {
+            for want in wants(forecaster, (job_id, job), (map, attempt), state).into_iter().flatten() {
+                by_block.entry(want.block).or_default().push(want);
+            }
         }
     }
     for (id, _) in forecaster.blocks.all.iter().filter(|(_, block)| !block.reads.is_empty()) {
@@ -64,16 +66,17 @@ pub(super) fn flows<'a>(forecaster: &'a Forecaster, each: &mut dyn FnMut(Flow<'a
     for (id, mut wants) in by_block {
         let block = id.and_then(|id| forecaster.blocks.all.get(&id));
         let mut reads = block.map(|block| reads(forecaster, block)).unwrap_or_default();
-        wants.sort_by_key(|want| want.placed_us);
+        wants.sort_by_key(|want| want.placed.source_us);
         let pairs = pair(&wants, &mut reads);
         paired.extend(wants.into_iter().zip(pairs).map(|(want, seen)| (source(&want, block, &racks), want, seen)));
         unclaimed.extend(id.into_iter().cycle().zip(reads));
     }
     let overruns = paired.iter().filter(|(_, want, _)| want.needed == 0).filter_map(|(.., seen)| *seen);
-    let remote = overruns.filter(|seen| seen.read.ended && seen.peer != seen.key.host);
-    let overrun = Timeline::smoothed(remote.map(|seen| (seen.read.heard_us, seen.read.bytes as f64)).collect());
+    let remote = overruns.filter(|seen| seen.peer != seen.key.host);
+    let overrun =
+        Timeline::smoothed(remote.filter_map(|seen| Some((seen.read.ended_us?, seen.read.bytes as f64))).collect());
     for (likely, want, seen) in paired {
-        let overrun_bytes = overrun.at(want.placed_us).map_or(FIRST_OVERRUN_BYTES, |bytes| bytes as u64);
+        let overrun_bytes = overrun.at(want.placed.received_us).map_or(FIRST_OVERRUN_BYTES, |bytes| bytes as u64);
         each(forecast(forecaster, &want, seen, likely, overrun_bytes));
     }
     unclaimed.into_iter().for_each(|(id, seen)| each(unforeseen(forecaster, id, seen)));
@@ -83,25 +86,26 @@ fn wants<'a>(
     forecaster: &'a Forecaster,
     (job_id, job): (&'a str, &'a Job),
     (map, attempt): (&'a str, &'a Attempt),
+    state: Progress,
 ) -> Option<Vec<Want<'a>>> {
     let hosts = &forecaster.hosts;
     let splits = job.inputs.of(attempt);
     let split = splits.clone().filter(|split| split.bytes > 0).min_by_key(|split| split.pieces.is_empty())?;
     let named = |names: &'a [String]| names.iter().map(|name| hosts.resolve(name)).collect::<Vec<_>>();
-    let (placed_us, split_hosts) = (attempt.placed?.received_us, splits.map(|split| &split.hosts).max()?);
+    let (placed, split_hosts) = (attempt.placed?, splits.map(|split| &split.hosts).max()?);
     let whole = Want {
         job: job_id,
         map,
         host: hosts.resolve(attempt.host.as_deref()?),
-        state: job.outcomes([Some(attempt)].into_iter())[0],
+        state,
         part: 0,
         block: None,
         offset: 0,
         needed: split.bytes,
         available: split.bytes,
         replicas: named(split_hosts),
-        placed_us,
-        known_us: placed_us.max(split.received_us),
+        placed,
+        known_us: placed.received_us.max(split.received_us),
     };
     let files: Option<Vec<_>> =
         split.pieces.iter().map(|piece| job.inputs.file(&piece.path).filter(|file| !file.blocks.is_empty())).collect();
@@ -118,6 +122,9 @@ fn wants<'a>(
             let block_start = block_end.saturating_sub(block.bytes);
             if block_start > end {
                 break;
+            }
+            if wants.len() == MAX_PARTS {
+                return Some(vec![whole]);
             }
             let from = piece.offset.max(block_start);
             let needed = end.min(block_end).saturating_sub(from);
@@ -173,23 +180,30 @@ fn pair<'a>(wants: &[Want<'a>], reads: &mut Vec<Seen<'a>>) -> Vec<Option<Seen<'a
     let rounds: [fn(&Want<'a>, &Seen<'a>) -> bool; 5] = [
         |want, seen| want.needed > 0 && !want.state.is_dead() && covers(want, seen),
         |want, seen| want.needed > 0 && covers(want, seen),
-        |want, seen| want.needed == 0 && seen.read.ended,
-        |want, seen| want.needed > 0 && !want.state.has_ended() && !seen.read.ended,
+        |want, seen| want.needed == 0 && seen.read.ended_us.is_some(),
+        |want, seen| want.needed > 0 && !want.state.has_ended() && seen.read.ended_us.is_none(),
         |_, _| true,
     ];
     let mut pairs = vec![None; wants.len()];
-    for is_sure in rounds {
+    // A restarted agent reads old placements as new, so a finished map may have an earlier read.
+    for (is_lenient, is_sure) in
+        [false, true].into_iter().flat_map(|is_lenient| rounds.map(|round| (is_lenient, round)))
+    {
         for (want, pair) in wants.iter().zip(&mut pairs).filter(|(_, pair)| pair.is_none()) {
             let fits = |seen: &Seen<'a>| {
                 seen.peer == want.host
                     && seen.key.offset.abs_diff(want.offset) <= OFFSET_SLACK
-                    && seen.started_us.is_none_or(|started| started.saturating_add(CLOCK_SLACK_US) >= want.placed_us)
+                    && (is_in_time(want, seen) || is_lenient && want.state.has_ended())
                     && is_sure(want, seen)
             };
             *pair = reads.iter().position(fits).map(|at| reads.remove(at));
         }
     }
     pairs
+}
+
+fn is_in_time(want: &Want<'_>, seen: &Seen<'_>) -> bool {
+    seen.key.is_logged || seen.key.mark.saturating_add(CLOCK_SLACK_US) >= want.placed.source_us
 }
 
 fn covers(want: &Want<'_>, seen: &Seen<'_>) -> bool {
@@ -203,7 +217,8 @@ fn source<'a>(want: &Want<'a>, block: Option<&Block>, racks: &HashMap<&str, &str
         |host: &str| (host != want.host, racks.get(host).is_none_or(|rack| racks.get(want.host) != Some(rack)));
     let least = want.replicas.iter().map(|host| distance(host)).min()?;
     let nearest: Vec<&'a str> = want.replicas.iter().copied().filter(|host| distance(host) == least).collect();
-    let opened_us = |host: &str| Some(block?.opened.get(host)?.received_us).filter(|opened| *opened >= want.placed_us);
+    let opened_us =
+        |host: &str| Some(block?.opened.get(host)?.received_us).filter(|opened| *opened >= want.placed.received_us);
     let opened = nearest.iter().filter_map(|host| Some((opened_us(host)?, *host))).max();
     Some(match opened {
         Some((since_us, host)) if host != nearest[0] => (host, false, since_us.max(want.known_us)),
@@ -222,7 +237,7 @@ fn forecast<'a>(
         (seen.map(|seen| seen.key.host.as_str()).or(likely.map(|(host, ..)| host)), want.needed == 0);
     let is_watched = want.block.is_some() && src_host.is_some_and(|host| forecaster.hosts.observes(host));
     let state = match seen {
-        Some(seen) if covers(want, &seen) && (seen.read.ended || want.state.has_ended()) => State::Done,
+        Some(seen) if covers(want, &seen) && (seen.read.ended_us.is_some() || want.state.has_ended()) => State::Done,
         _ if want.state.is_dead() => State::Cancelled,
         // A reader whose last record ends with its split has no overrun.
         None if want.state.has_ended() && is_overrun && is_watched && src_host != Some(want.host) => State::Cancelled,
@@ -254,7 +269,7 @@ fn forecast<'a>(
 }
 
 fn unforeseen<'a>(forecaster: &Forecaster, block: i64, Seen { key, read, peer, started_us }: Seen<'a>) -> Flow<'a> {
-    let is_over = read.ended || forecaster.now_us.saturating_sub(read.heard_us) > STALLED_US;
+    let is_over = read.ended_us.is_some() || forecaster.now_us.saturating_sub(read.heard_us) > STALLED_US;
     Flow {
         src: Some(End::Block(block)),
         src_host: Some(key.host.as_str().into()),

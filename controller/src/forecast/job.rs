@@ -122,6 +122,24 @@ impl Job {
         }
     }
 
+    /// Every map attempt, with its outcome among its rivals.
+    pub(super) fn maps(&self) -> impl Iterator<Item = (&str, &Attempt, Progress)> {
+        let mut tasks: BTreeMap<u32, Vec<(&str, &Attempt)>> = BTreeMap::new();
+        for (id, attempt) in &self.attempts {
+            attempt.map.into_iter().for_each(|map| tasks.entry(map).or_default().push((id, attempt)));
+        }
+        tasks.into_values().flat_map(|rivals| self.ranked(rivals))
+    }
+
+    pub(super) fn ranked<'a>(
+        &self,
+        mut rivals: Vec<(&'a str, &'a Attempt)>,
+    ) -> impl Iterator<Item = (&'a str, &'a Attempt, Progress)> + use<'a> {
+        rivals.sort_by_key(|(_, attempt)| attempt.retry);
+        let states = self.outcomes(rivals.iter().map(|(_, attempt)| Some(*attempt)));
+        rivals.into_iter().zip(states).map(|((id, attempt), state)| (id, attempt, state))
+    }
+
     /// The states of rival attempts at one task, given in the order of their retries. Once one
     /// has succeeded, the others have lost, whether or not a line says so.
     pub(super) fn outcomes<'a>(&self, rivals: impl Iterator<Item = Option<&'a Attempt>>) -> Vec<Progress> {

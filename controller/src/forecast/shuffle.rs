@@ -113,10 +113,8 @@ impl<'a> Shuffle<'a> {
         let indexes = self.job.outputs.values().filter_map(|output| output.index.as_ref());
         let partitions = indexes.map(Index::partitions).max().unwrap_or(0);
         let mut readers: BTreeMap<_, Vec<Reader<'a>>> = BTreeMap::new();
-        for ((shuffle, first, end, _), mut rivals) in tasks {
-            rivals.sort_by_key(|(_, attempt)| attempt.retry);
-            let states = self.job.outcomes(rivals.iter().map(|(_, attempt)| Some(*attempt)));
-            for ((id, attempt), state) in rivals.into_iter().zip(states) {
+        for ((shuffle, first, end, _), rivals) in tasks {
+            for (id, attempt, state) in self.job.ranked(rivals) {
                 let host = attempt.host.as_deref().map(|name| self.hosts.resolve(name));
                 let reader = Reader { id: Some(id), attempt: Some(attempt), host, state };
                 (first..end.min(partitions)).for_each(|at| readers.entry((shuffle, at)).or_default().push(reader));

@@ -10,9 +10,10 @@ use tonic::Status;
 
 use super::Shared;
 
-/// A standby NameNode may not know a new file yet, so an unanswered request is made again.
+/// A standby NameNode may not know a new file yet, so an unanswered request is made again,
+/// ever less often, for as long as its job runs.
 const AGAIN: Duration = Duration::from_secs(2);
-const TRIES: u32 = 4;
+const MOST_DOUBLINGS: u32 = 4;
 
 pub(super) async fn ask(shared: Shared, requests: mpsc::Sender<Result<Request, Status>>) {
     let mut splits = shared.splits.subscribe();
@@ -22,11 +23,11 @@ pub(super) async fn ask(shared: Shared, requests: mpsc::Sender<Result<Request, S
         let before = std::mem::take(&mut asked);
         for request in wanted {
             let (mut tries, mut due) = before.get(&request).copied().unwrap_or((0, Instant::now()));
-            if tries < TRIES && due <= Instant::now() {
+            if due <= Instant::now() {
                 if requests.send(Ok(request.clone())).await.is_err() {
                     return;
                 }
-                (tries, due) = (tries + 1, Instant::now() + AGAIN * (1 << tries));
+                (tries, due) = (MOST_DOUBLINGS.min(tries + 1), Instant::now() + AGAIN * (1 << tries));
             }
             asked.insert(request, (tries, due));
         }

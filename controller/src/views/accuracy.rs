@@ -21,8 +21,8 @@ struct Score {
 }
 
 impl Score {
-    fn add(&mut self, flow: &Flow<'_>) {
-        let Some(observed) = flow.observed_bytes else {
+    fn add(&mut self, flow: &Flow<'_>, is_live: bool) {
+        let Some(observed) = flow.observed_bytes.filter(|_| is_live) else {
             self.unobserved += 1;
             return;
         };
@@ -46,7 +46,9 @@ pub fn rows(forecaster: &Forecaster, job: Option<&str>) -> Vec<AccuracyRow> {
     let mut scores: BTreeMap<_, Score> = BTreeMap::new();
     forecaster.flows(job, &mut |flow| {
         if !flow.is_open() && flow.is_local() == Some(false) {
-            scores.entry((flow.job, flow.kind)).or_default().add(&flow);
+            // A scan has no times, so its estimates may have seen their own outcomes.
+            let is_live = flow.src_host.iter().chain(&flow.dst_host).any(|host| forecaster.hosts().observes(host));
+            scores.entry((flow.job, flow.kind)).or_default().add(&flow, is_live);
         }
     });
     let share = |part: u128, whole: u128| (whole > 0).then(|| part as f64 / whole as f64);
