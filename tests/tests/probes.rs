@@ -165,6 +165,8 @@ fn a_server_that_reads_and_writes_is_a_transfer_and_a_mere_reader_is_not() {
     assert_eq!(rig.seen(), []);
 
     let mut file = open(&rig);
+    // Another process that opens the file meanwhile changes nothing.
+    rig.shell("cat watched/file.out");
     file.seek(SeekFrom::Current(300)).unwrap();
     for _ in 0..2 {
         file.read_exact(&mut chunk).unwrap();
@@ -213,4 +215,15 @@ fn the_agents_own_reading_of_any_kind_of_file_yields_no_record() {
     activity.into_iter().for_each(|one| observer.handle(one));
     observer.tick(0);
     assert_eq!(rig.seen(), []);
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_short_circuit_read_through_a_passed_descriptor_is_no_transfer() {
+    let mut rig = Rig::new();
+    fs::write(rig.path("watched/blk_7"), [7; 1000]).unwrap();
+    let socket = std::os::fd::OwnedFd::from(sink("127.0.0.1").0);
+    let mut client = Command::new("dd");
+    client.arg("status=none").stdin(File::open(rig.path("watched/blk_7")).unwrap()).stdout(socket).run().unwrap();
+    assert_eq!(rig.seen(), [("watched/blk_7".to_owned(), What::Opened)]);
 }

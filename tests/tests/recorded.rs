@@ -34,9 +34,16 @@ fn assert_counters_agree(fixture: &Fixture, entries: &[Entry]) {
 }
 
 #[test]
-fn no_run_leaves_a_flow_pending() {
+fn no_run_leaves_a_flow_pending_or_any_input_unused() {
     for scenario in scenarios::all() {
-        let flows = flows::rows(&forecaster(&Fixture::open(&scenario.name).recording()), None);
+        let forecaster = forecaster(&Fixture::open(&scenario.name).recording());
+        assert_eq!(
+            status::rows(&forecaster, None).into_iter().find_map(|host| host.last_problem),
+            None,
+            "{}",
+            scenario.name
+        );
+        let flows = flows::rows(&forecaster, None);
         assert_eq!(flows.iter().find(|flow| flow.state() < State::Done), None, "{}", scenario.name);
     }
 }
@@ -123,8 +130,9 @@ fn plain_clients_stripes_and_copies_are_the_captured_ones_and_no_jobs() {
 fn an_uber_job_shuffles_nothing_over_the_network() {
     let fixture = Fixture::open("storage");
     assert!(all_logs(&fixture).contains("Uberizing job"));
-    let shuffle = of_kind(&fixture.recording(), Kind::Shuffle);
-    assert_eq!(shuffle.iter().map(|flow| (flow.local, flow.state())).collect::<Vec<_>>(), [(Some(true), State::Done)]);
+    let entries = fixture.recording();
+    assert_eq!(of_kind(&entries, Kind::Shuffle), []);
+    assert_eq!(of_kind(&entries, Kind::Import).iter().filter(|flow| flow.job() == fixture.truth.job).count(), 2);
 }
 
 #[test]

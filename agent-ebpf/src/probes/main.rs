@@ -33,8 +33,11 @@ use crate::kernel::{File, Syscall, settings};
 #[tracepoint]
 fn opened(context: TracePointContext) {
     let Some(file) = File::of(context.result() as u64) else { return };
-    transfers::forget(file);
-    if watched::opened(file) & interest::OPEN != 0 && file.is_read_only() {
+    let wanted = watched::opened(file);
+    if wanted & interest::SEND != 0 {
+        transfers::opened(file);
+    }
+    if wanted & interest::OPEN != 0 && file.is_read_only() {
         report::file(Kind::Opened, file.dentry());
     }
 }
@@ -67,7 +70,7 @@ fn enter_pread(context: TracePointContext) {
 fn reading(context: &TracePointContext, file: File, offset: Option<u64>) {
     let Some(verdict) = watched::verdict(file) else { return };
     verdict.signalled = 0;
-    if verdict.is_served_by_caller() {
+    if verdict.interest & interest::SEND != 0 && transfers::is_callers(file) {
         let offset = offset.unwrap_or_else(|| file.position());
         calls::remember(context, Call { offset, ..Call::on(Verb::Read, file) });
     }
@@ -79,7 +82,9 @@ fn enter_seek(context: TracePointContext) {
     let offset = context.argument(1);
     if offset & !ROOT_BITS == settings().secret {
         watched::add_root(&context, file.dentry(), (offset & ROOT_BITS) as u32);
-    } else if watched::verdict(file).is_some_and(|verdict| verdict.is_served_by_caller()) {
+    } else if watched::verdict(file).is_some_and(|verdict| verdict.interest & interest::SEND != 0)
+        && transfers::is_callers(file)
+    {
         calls::remember(&context, Call::on(Verb::Seek, file));
     }
 }

@@ -27,6 +27,10 @@ struct Run {
 #[map]
 static RUNS: LruHashMap<u64, Run> = LruHashMap::with_max_entries(16384, 0);
 
+/// The process that opened each `struct file`.
+#[map]
+static OPENERS: LruHashMap<u64, u32> = LruHashMap::with_max_entries(16384, 0);
+
 /// The file that a thread has read and not yet sent.
 #[map]
 static UNSENT: LruHashMap<u32, u64> = LruHashMap::with_max_entries(4096, 0);
@@ -81,12 +85,17 @@ pub fn closed(file: File) {
     }
 }
 
-/// Drops what a killed server left at the address of a newly opened file.
 #[inline(always)]
-pub fn forget(file: File) {
-    if RUNS.get_ptr(file.0).is_some() {
-        let _ = RUNS.remove(file.0);
-    }
+pub fn opened(file: File) {
+    // A killed server may have left a run at this address.
+    let _ = RUNS.remove(file.0);
+    let _ = OPENERS.insert(file.0, kernel::process(), 0);
+}
+
+/// A process that was handed the descriptor reads for itself, and is no server.
+#[inline(always)]
+pub fn is_callers(file: File) -> bool {
+    kernel::entry(OPENERS.get_ptr_mut(file.0)).is_none_or(|opener| *opener == kernel::process())
 }
 
 #[inline(always)]

@@ -4,7 +4,7 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::{HashMap, LruHashMap};
 use aya_ebpf::programs::TracePointContext;
 use aya_log_ebpf::{debug, error};
-use hadoopwatch_ebpf::{Kind, MAX_DEPTH, MAX_ROOTS, interest};
+use hadoopwatch_ebpf::{Kind, MAX_DEPTH, MAX_ROOTS};
 
 use crate::kernel::{self, Dentry, File, settings};
 use crate::report;
@@ -23,16 +23,6 @@ pub struct Verdict {
     pub interest: u32,
     /// An `Appended` record is out, and nobody has read the file since.
     pub signalled: u32,
-    /// The process that last opened the file, or zero.
-    opener: u32,
-}
-
-impl Verdict {
-    /// A process that was handed the descriptor reads for itself, and is no server.
-    #[inline(always)]
-    pub fn is_served_by_caller(&self) -> bool {
-        self.interest & interest::SEND != 0 && (self.opener == 0 || self.opener == kernel::process())
-    }
 }
 
 #[inline(always)]
@@ -94,7 +84,7 @@ fn decide(file: File) -> u32 {
 pub fn opened(file: File) -> u32 {
     let (inode, interest) = (file.inode().0, decide(file));
     if interest != 0 || VERDICTS.get_ptr(inode).is_some() {
-        let _ = VERDICTS.insert(inode, Verdict { interest, signalled: 0, opener: kernel::process() }, 0);
+        let _ = VERDICTS.insert(inode, Verdict { interest, signalled: 0 }, 0);
     }
     interest
 }
@@ -108,7 +98,7 @@ pub fn verdict(file: File) -> Option<&'static mut Verdict> {
     if !inode.is_regular() {
         return None;
     }
-    let _ = VERDICTS.insert(inode.0, Verdict { interest: decide(file), signalled: 0, opener: 0 }, 0);
+    let _ = VERDICTS.insert(inode.0, Verdict { interest: decide(file), signalled: 0 }, 0);
     kernel::entry(VERDICTS.get_ptr_mut(inode.0))
 }
 

@@ -62,6 +62,7 @@ pub enum Class {
 pub fn classify(path: &Path) -> Option<Class> {
     let name = path.file_name()?.to_string_lossy();
     let format = match &*name {
+        "file.out.index" if is_uber(path) => return None,
         "file.out.index" => Format::Index,
         "job.split" => Format::Splits,
         "job.splitmetainfo" => Format::SplitHosts,
@@ -82,6 +83,12 @@ pub fn classify(path: &Path) -> Option<Class> {
         }
     };
     Some(Class::Whole(format))
+}
+
+/// An uber job's maps write to `<application>/output/`, and its reducer reads that from the disk.
+fn is_uber(index: &Path) -> bool {
+    let mut above = index.iter().rev().skip(1).map(|name| name.as_encoded_bytes());
+    above.next() == Some(b"output") && above.next().is_some_and(|name| name.starts_with(b"application_"))
 }
 
 /// Folders that can hold millions of files, none of which is read.

@@ -28,13 +28,13 @@ pub fn run(pairs: u32) -> Result<()> {
     let plan = Plan { is_optimised: true, ..Plan::default() };
     plan.prepare()?;
     setup::binaries(true)?;
-    let mut runs = Vec::new();
+    let (mut runs, mut checked) = (Vec::new(), Ok(()));
     for (turn, workload) in (0..).zip(&EVALUATED) {
         let mut lab = Lab::start(&plan)?;
         let trial = trial::run(&mut lab, workload)?;
         println!("{}\n\n{}", trial.verdict.scores_table(), trial.verdict.coverage_table());
         fs::copy(lab.recording(), target().join(format!("lab/{}.jsonl", workload.name)))?;
-        demo::check(&lab, &trial)?;
+        checked = checked.and(demo::check(&lab, &trial));
         let dependencies = lab.ask("dependencies", Some(&trial.job))?;
         let repeats = overhead::repeat(&mut lab, workload, turn..turn + pairs)?;
         runs.push(Run { name: workload.name, verdict: trial.verdict, dependencies, repeats });
@@ -42,7 +42,8 @@ pub fn run(pairs: u32) -> Result<()> {
     let (folder, provenance) = (workspace().join("docs/results"), provenance(&format!("--pairs {pairs}"), &plan)?);
     fs::create_dir_all(&folder)?;
     accuracy::report(&runs, &provenance, &folder)?;
-    overhead::report(&runs, &provenance, &folder)
+    overhead::report(&runs, &provenance, &folder)?;
+    checked
 }
 
 /// The line under a results page's title.
