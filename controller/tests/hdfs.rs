@@ -5,7 +5,7 @@
 mod script;
 
 use hadoopwatch::views::{dependencies, flows, priorities};
-use hadoopwatch_proto::Progress::{Killed, Running, Succeeded};
+use hadoopwatch_proto::Progress::{Killed, Running, Succeeded, Waiting};
 use hadoopwatch_proto::{
     Allocation, BlockCopy, BlockOpened, BlockRead, Fact, FileBlocks, Job, Kind, LocatedBlock, Order, Piece, Rack,
     Receipt, Relation, Split,
@@ -270,4 +270,12 @@ fn a_losing_twins_import_is_cancelled_and_a_split_of_countless_pieces_is_one_flo
         Some("b"),
     );
     assert_eq!(flows::rows(&script.forecaster, None).iter().filter(|flow| flow.dst() == "m2.0").count(), 1);
+}
+
+#[test]
+fn a_waiting_reducers_remote_output_is_announced_once_every_map_is_in() {
+    let mut script = Script::new();
+    script.say("a", Fact::Job(Job { job: JOB.into(), maps: Some(2), ..Job::default() }));
+    script.attempt("r0.0", Waiting, None).index("a", "m0.0", &[10]).check_kind(Kind::Export, &[]);
+    script.index("b", "m1.0", &[20]).check_kind(Kind::Export, &["r0.0 - > - -: forecast -/30 expected"; 2]);
 }

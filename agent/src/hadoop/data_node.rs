@@ -20,12 +20,15 @@ pub(super) const MESSAGES: &[Message] = &[
     // The fields between these vary by release.
     Message {
         mark: "op: HDFS_WRITE",
-        pattern: r"src: /(\S+):(\d+), dest: .*bytes: (\d+), op: HDFS_WRITE, cliID: (?:DFSClient_(attempt_\d+_\d+_[mr]_\d+_\d+))?.*blockid: \S*blk_(-?\d+)",
+        pattern: r"src: /(\S+):(\d+), dest: /(\S+):\d+,.* bytes: (\d+), op: HDFS_WRITE, cliID: (?:DFSClient_(attempt_\d+_\d+_[mr]_\d+_\d+))?.*blockid: \S*blk_(-?\d+)",
         facts: |part, _| {
             let (job, attempt) =
-                part.get(4).and_then(|id| AttemptId::parse(id.as_str())).map(|id| (id.job, id.text)).unzip();
-            let bytes = Some(part[3].parse().ok()?);
-            Some(vec![Fact::Receipt(Receipt { bytes, job, attempt, ..receipt(&part[5], &part[1], &part[2])? })])
+                part.get(5).and_then(|id| AttemptId::parse(id.as_str())).map(|id| (id.job, id.text)).unzip();
+            let bytes = Some(part[4].parse().ok()?);
+            Some(vec![
+                Fact::Receipt(Receipt { bytes, job, attempt, ..receipt(&part[6], &part[1], &part[2])? }),
+                own(&part[3]),
+            ])
         },
     },
     Message {
@@ -68,9 +71,13 @@ fn hop(part: &Captures<'_>, _: &Log) -> Option<Vec<Fact>> {
     let is_copy = &part[1] == "Received";
     let bytes = if is_copy { Some(part.get(6)?.as_str().parse().ok()?) } else { None };
     let receipt = Receipt { bytes, is_copy, ..receipt(&part[2], &part[3], &part[4])? };
-    // `scan` learns the host's address from this. Hadoop 0.18 printed the sender's in both places.
-    let own = (!is_copy && part[3] != part[5]).then(|| Node { aliases: vec![part[5].to_owned()], ..Node::default() });
-    Some([Fact::Receipt(receipt)].into_iter().chain(own.map(Fact::Node)).collect())
+    // Hadoop 0.18 printed the sender's address in both places.
+    Some([Fact::Receipt(receipt)].into_iter().chain((part[3] != part[5]).then(|| own(&part[5]))).collect())
+}
+
+/// This is how `scan` learns the address of the host that a log was copied from.
+fn own(address: &str) -> Fact {
+    Fact::Node(Node { aliases: vec![address.to_owned()], ..Node::default() })
 }
 
 fn receipt(block: &str, sender: &str, port: &str) -> Option<Receipt> {

@@ -59,7 +59,9 @@ pub(super) fn flows<'a>(forecaster: &'a Forecaster, each: &mut dyn FnMut(Flow<'a
 /// A DataNode's own writer puts the first replica on it. The other targets are not known yet.
 fn expected<'a>(forecaster: &'a Forecaster, output: &Expected<'a>, each: &mut dyn FnMut(Flow<'a>)) {
     let host = forecaster.host_of(Some(output.job), Some(output.attempt));
-    for hop in 1..=output.replicas.min(MAX_REPLICAS) {
+    // Until the attempt is placed, its local hop could not be told from traffic.
+    let first = if host.is_some() { 1 } else { 2 };
+    for hop in first..=output.replicas.min(MAX_REPLICAS) {
         each(Flow {
             job: Some(output.job),
             hop: Some(hop),

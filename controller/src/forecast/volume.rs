@@ -48,7 +48,7 @@ pub(super) struct Estimate {
     pub left_us: Option<i64>,
 }
 
-/// What a running attempt is expected to write beyond its allocated blocks.
+/// What a waiting or running attempt is expected to write beyond its allocated blocks.
 pub(super) struct Expected<'a> {
     pub job: &'a str,
     pub attempt: &'a str,
@@ -80,7 +80,7 @@ struct Writer<'a> {
     block_bytes: Option<u64>,
     extents: Vec<Extent<'a>>,
     is_complete: bool,
-    /// The job, attempt and replication of a running attempt whose whole input is known.
+    /// The job, attempt and replication of an attempt that is not over and whose whole input is known.
     announce: Option<(&'a str, &'a str, u32)>,
 }
 
@@ -193,7 +193,7 @@ fn writers(forecaster: &Forecaster) -> Vec<Writer<'_>> {
     }
     for (job_id, job) in &forecaster.jobs {
         let shuffled = Shuffled::of(job);
-        for (id, attempt) in job.attempts.iter().filter(|(_, attempt)| attempt.host.is_some()) {
+        for (id, attempt) in &job.attempts {
             let mut extents = of_attempts.remove(&(job_id.as_str(), id.as_str())).unwrap_or_default();
             extents.sort_by_key(|extent| (extent.allocated.moment.source_us, extent.allocated.sequence));
             writers.push(task((job_id, job), (id, attempt), &shuffled, &forecaster.series, extents));

@@ -16,8 +16,8 @@ use crate::shell::Run;
 /// Prints its id as the outer /proc knows it. Bash then stays, because it reaps orphans.
 const INIT: &str = "set -e
 read -r pid _ </proc/self/stat
-mount -t proc proc /proc
-mount -t tmpfs -o size=16g,mode=755 lab /run
+mount -n -t proc proc /proc
+mount -n -t tmpfs -o size=16g,mode=755 lab /run
 mkdir -p /run/netns /run/node /run/lab
 echo $pid
 read -r _";
