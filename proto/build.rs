@@ -3,7 +3,7 @@
 use std::error::Error;
 
 /// Fields whose enum is written as a word, and the module of `words` that does it.
-const WORDS: [(&str, &str); 14] = [
+const WORDS: [(&str, &str); 15] = [
     ("Job.state", "progress"),
     ("Attempt.state", "progress"),
     ("JobRow.state", "progress"),
@@ -13,6 +13,7 @@ const WORDS: [(&str, &str); 14] = [
     ("DependencyRow.kind", "kind"),
     ("RelationRow.kind", "kind"),
     ("PriorityRow.kind", "kind"),
+    ("DecisionRow.kind", "kind"),
     ("RelationRow.relation", "relation"),
     ("RelationRow.state", "state"),
     ("FlowRow.basis", "basis"),
@@ -22,7 +23,8 @@ const WORDS: [(&str, &str); 14] = [
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=hadoopwatch");
-    let files = protox::compile(["hadoopwatch/v1/events.proto", "hadoopwatch/v1/views.proto"], ["."])?;
+    let files =
+        protox::compile(["events", "views", "control"].map(|name| format!("hadoopwatch/v1/{name}.proto")), ["."])?;
     let mut builder = tonic_prost_build::configure()
         .btree_map(".")
         .type_attribute(".", "#[derive(serde::Serialize, serde::Deserialize)]")

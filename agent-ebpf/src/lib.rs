@@ -2,7 +2,11 @@
 
 #![no_std]
 
+mod subject;
+
 use zerocopy::{FromBytes, Immutable, IntoBytes, TryFromBytes};
+
+pub use self::subject::{Connection, NAME_BYTES, Subject};
 
 /// Folders that are searched above a file for a watched one.
 pub const MAX_DEPTH: usize = 24;
@@ -21,6 +25,8 @@ pub mod interest {
     pub const SEND: u32 = 4;
     /// [`Kind::Opened`](crate::Kind::Opened).
     pub const OPEN: u32 = 8;
+    /// All such files have one name, so a [`Subject`](crate::Subject) has that of their folder.
+    pub const NAMED_BY_FOLDER: u32 = 16;
 }
 
 /// Selects files by up to eight bytes at each end of their name. The first matching rule decides.
@@ -91,7 +97,7 @@ pub struct Offsets {
     pub sock_daddr: u32,
     /// Zero in a kernel without IPv6.
     pub sock_v6_daddr: u32,
-    pub reserved: u32,
+    pub sock_num: u32,
 }
 
 /// Fixed before the programs load, so the verifier treats each value as a constant.
@@ -102,6 +108,8 @@ pub struct Settings {
     /// folder's identity as it reads every file's, so it holds where `stat` reports another one.
     /// The bits of [`ROOT_BITS`] carry the root's number.
     pub secret: u64,
+    /// Zero unless transfers are to be bound to their connections, for marking.
+    pub is_marking: u64,
     pub offsets: Offsets,
     pub rules: [Rule; MAX_RULES],
 }

@@ -60,6 +60,9 @@ pub struct RunOptions {
     /// The most memory that those files may take [default: 256]
     #[arg(long, value_name = "MIB")]
     namespace_mib: Option<u32>,
+    /// Let the optimizer mark the packets that leave by this device; may be repeated
+    #[arg(long, value_name = "DEVICE")]
+    mark: Vec<String>,
     /// A TOML file with these options
     #[arg(long, value_name = "FILE")]
     #[serde(skip)]
@@ -70,6 +73,7 @@ pub struct Config {
     pub(crate) controller: Endpoint,
     pub(crate) identity: Identity,
     pub(crate) watch: Vec<PathBuf>,
+    pub(crate) mark: Vec<String>,
     pub(crate) metrics: SocketAddr,
     pub(crate) ring_bytes: u32,
     pub(crate) locator: Option<Box<dyn Locator>>,
@@ -113,6 +117,7 @@ impl RunOptions {
             controller: Endpoint::from_shared(url.clone()).with_context(|| format!("--controller {url}"))?,
             identity: Identity::of_this_host(self.host.or(file.host))?,
             watch,
+            mark: either(self.mark, file.mark),
             metrics: self.metrics.or(file.metrics).unwrap_or(METRICS),
             ring_bytes: ring_kib * 1024,
         })

@@ -12,11 +12,13 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
 use crate::config::Config;
+use crate::follower::Follower;
 use crate::journal::{self, Journal};
-use crate::locator;
 use crate::metrics::Metrics;
+use crate::probes::Probes;
 use crate::uplink::Uplink;
 use crate::watcher::Watcher;
+use crate::{hadoop, locator};
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(config: Config) -> Result<()> {
@@ -28,11 +30,14 @@ pub async fn run(config: Config) -> Result<()> {
         observes: true,
         locates: config.locator.is_some(),
     };
+    let (probes, marker) = Probes::attach_marking(hadoop::RULES, config.ring_bytes, &config.mark)?;
+    let follower =
+        marker.map(|marker| Follower { host: config.identity.host.clone(), marker, held: metrics.marks.clone() });
     let journal = Arc::new(Journal::new(config.identity, journal::BUDGET, Arc::clone(&metrics)));
 
     let sink = Arc::clone(&journal);
     let sink = move |time_us, fact| sink.append(time_us, fact);
-    let watcher = Watcher::attach(&config.watch, config.ring_bytes, Arc::clone(&metrics), sink)?;
+    let watcher = Watcher::new(probes, &config.watch, Arc::clone(&metrics), sink)?;
     let listener = TcpListener::bind(config.metrics).await;
     let listener = listener.with_context(|| format!("cannot serve /metrics on {}", config.metrics))?;
     tracing::info!("probes attached; metrics on http://{}/metrics", listener.local_addr()?);
@@ -45,7 +50,7 @@ pub async fn run(config: Config) -> Result<()> {
     tokio::select! {
         ended = watcher_ended => ended.context("the watcher died")?,
         ended = axum::serve(listener, Router::new().route("/metrics", get(page))) => Ok(ended?),
-        () = uplink.run() => Ok(()),
+        () = uplink.run(follower) => Ok(()),
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
     }

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! probes -> Activity -> observer (files, hadoop) -> Fact -> journal -> uplink
+//! packets <- marker <- follower <- the controller's marks
 //! ```
 
 pub mod activity;
@@ -9,6 +10,7 @@ pub mod check;
 pub mod config;
 pub mod daemon;
 pub mod files;
+mod follower;
 pub mod hadoop;
 mod identity;
 mod journal;

@@ -10,6 +10,7 @@ pub struct Metrics {
     pub events: IntCounter,
     pub connected: IntGauge,
     pub degraded: IntGauge,
+    pub marks: IntGauge,
 }
 
 impl Metrics {
@@ -22,12 +23,14 @@ impl Metrics {
             events: IntCounter::new("events_total", "Events made for the controller.")?,
             connected: IntGauge::new("connected", "1 while the stream to the controller is open.")?,
             degraded: IntGauge::new("degraded", "1 from a loss in the ring buffer until the rescan that repairs it.")?,
+            marks: IntGauge::new("marks", "Marks that the kernel holds.")?,
         };
         metrics.registry.register(Box::new(metrics.problems.clone()))?;
         metrics.registry.register(Box::new(metrics.records.clone()))?;
         metrics.registry.register(Box::new(metrics.events.clone()))?;
         metrics.registry.register(Box::new(metrics.connected.clone()))?;
         metrics.registry.register(Box::new(metrics.degraded.clone()))?;
+        metrics.registry.register(Box::new(metrics.marks.clone()))?;
         // A series that starts at zero lets `rate` see its first problem.
         stage::ALL.iter().for_each(|stage| metrics.problems(stage).reset());
         Ok(metrics)

@@ -11,6 +11,7 @@ use tokio::time::{Instant, MissedTickBehavior};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::transport::Endpoint;
 
+use crate::follower::Follower;
 use crate::journal::Journal;
 use crate::metrics::Metrics;
 
@@ -28,11 +29,12 @@ pub struct Uplink {
 }
 
 impl Uplink {
-    pub async fn run(self) {
+    pub async fn run(self, mut follower: Option<Follower>) {
         let mut pause = FIRST_PAUSE;
         loop {
             let began = Instant::now();
-            let Err(error) = self.report().await;
+            let Err(error) = self.report(follower.as_mut()).await;
+            follower.iter_mut().for_each(Follower::withdraw);
             let was_connected = self.metrics.connected.get() != 0;
             self.metrics.connected.set(0);
             if was_connected || pause == FIRST_PAUSE {
@@ -44,9 +46,10 @@ impl Uplink {
         }
     }
 
-    async fn report(&self) -> Result<std::convert::Infallible> {
+    async fn report(&self, follower: Option<&mut Follower>) -> Result<std::convert::Infallible> {
         let controller = self.controller.clone().connect_timeout(PATIENCE).http2_keep_alive_interval(PATIENCE);
-        let mut client = IngestClient::new(controller.keep_alive_timeout(PATIENCE).connect().await?);
+        let channel = controller.keep_alive_timeout(PATIENCE).connect().await?;
+        let mut client = IngestClient::new(channel.clone());
         let (batches, stream) = mpsc::channel(1);
         let mut requests = client.report(ReceiverStream::new(stream)).await?.into_inner();
         tracing::info!("reporting to {}", self.controller.uri());
@@ -59,7 +62,14 @@ impl Uplink {
             }
             bail!("the controller closed the stream")
         };
+        let follow = async {
+            match follower {
+                Some(follower) => follower.follow(channel).await,
+                None => std::future::pending().await,
+            }
+        };
         tokio::select! {
+            ended = follow => ended,
             ended = self.send(&batches) => ended,
             ended = listen => ended,
         }

@@ -28,8 +28,7 @@ pub struct Watcher<S> {
 }
 
 impl<S: Sink> Watcher<S> {
-    pub fn attach(folders: &[PathBuf], ring_bytes: u32, metrics: Arc<Metrics>, sink: S) -> Result<Self> {
-        let probes = Probes::attach(hadoop::RULES, ring_bytes)?;
+    pub fn new(probes: Probes, folders: &[PathBuf], metrics: Arc<Metrics>, sink: S) -> Result<Self> {
         let mut watcher = Self { probes, observer: Observer::new(sink), roots: Vec::new(), metrics };
         for folder in folders {
             watcher.add_root(Root::open(folder).with_context(|| format!("cannot watch {}", folder.display()))?)?;

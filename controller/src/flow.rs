@@ -26,6 +26,19 @@ pub struct Flow<'a> {
     /// On the controller's clock.
     pub started_us: Option<i64>,
     pub remark: Option<Remark>,
+    pub sending: Option<Sending<'a>>,
+}
+
+/// How the sender's kernel can tell a flow's packets from others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sending<'a> {
+    /// From this offset in the file of the flow's `src`.
+    From(u64),
+    Connection {
+        own_port: u32,
+        peer: &'a str,
+        peer_port: u32,
+    },
 }
 
 /// The logical source or destination, as in the paper's Table III.
@@ -132,6 +145,7 @@ impl<'a> Flow<'a> {
             forecast_us: None,
             started_us: None,
             remark: None,
+            sending: None,
         }
     }
 

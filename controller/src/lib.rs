@@ -2,10 +2,16 @@
 //!
 //! ```text
 //! server or recording -> forecast -> Flow -> views -> commands, /metrics
+//!                                    Flow -> steering or simulator -> optimizer
 //! ```
 
 pub mod commands;
 pub mod flow;
 pub mod forecast;
+mod numbering;
+pub mod optimizer;
 pub mod server;
+pub mod simulator;
+pub mod steering;
+pub mod topology;
 pub mod views;

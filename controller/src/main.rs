@@ -4,9 +4,10 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use clap::Parser;
-use hadoopwatch::commands::Query;
+use hadoopwatch::commands::{Adjust, Query, Rules, Simulate};
 use hadoopwatch::server::{self, ServeOptions};
-use hadoopwatch_proto::{Order, Question, View};
+use hadoopwatch::steering::Mode;
+use hadoopwatch_proto::{Adjustment, Order, Pin, Question, View};
 use tracing_subscriber::EnvFilter;
 
 /// Forecasts Hadoop's network flows before their first packet.
@@ -42,6 +43,30 @@ enum Command {
         #[command(flatten)]
         query: Query,
     },
+    /// Show the optimizer's state, or turn it on or off everywhere
+    Optimizer {
+        mode: Option<Mode>,
+        #[command(flatten)]
+        adjust: Adjust,
+    },
+    /// Hold all of a job's flows in one class
+    Pin {
+        job: String,
+        /// 1 goes first among marked flows, and 0 is not marked at all
+        #[arg(required_unless_present = "undo")]
+        class: Option<u32>,
+        /// Let the policy decide again
+        #[arg(long, conflicts_with = "class")]
+        undo: bool,
+        #[command(flatten)]
+        adjust: Adjust,
+    },
+    /// Each flow's class and spine, and the reason for them
+    Decisions(Query),
+    /// Print the script that makes a Linux switch or host honour the marks
+    Rules(Rules),
+    /// What a policy would have done with a trace or a recording
+    Simulate(Simulate),
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -60,8 +85,18 @@ fn main() -> ExitCode {
         .with_writer(io::stderr)
         .with_ansi(io::stderr().is_terminal())
         .init();
+    let succeed = |()| ExitCode::SUCCESS;
     let result = match command {
-        Command::Serve(options) => server::run(options).map(|()| ExitCode::SUCCESS),
+        Command::Serve(options) => server::run(options).map(succeed),
+        Command::Optimizer { mode, adjust } => {
+            adjust.run(Adjustment { mode: mode.map(|mode| mode.to_string()), pin: None }).map(succeed)
+        }
+        Command::Pin { job, class, undo: _, adjust } => {
+            adjust.run(Adjustment { mode: None, pin: Some(Pin { job, class }) }).map(succeed)
+        }
+        Command::Decisions(query) => query.run(View::Decisions),
+        Command::Rules(rules) => rules.run().map(succeed),
+        Command::Simulate(simulate) => simulate.run().map(succeed),
         Command::Flows(query) => query.run(View::Flows),
         Command::Matrix(query) => query.run(View::Matrix),
         Command::Coflows(query) => query.run(View::Coflows),

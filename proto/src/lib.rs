@@ -7,6 +7,7 @@ mod words;
 use std::time::{SystemTime, UNIX_EPOCH};
 
 pub use generated::event::Fact;
+pub use generated::mark::Carrier;
 pub use generated::row::Cells;
 pub use generated::*;
 
@@ -24,6 +25,8 @@ mod generated {
 pub const MAX_PARTITIONS: usize = 1 << 20;
 /// Bytes in one gRPC message, which has room for the largest output.
 pub const MAX_MESSAGE: usize = 16 << 20;
+/// Marks that one host can hold, counting each address of a receiver.
+pub const MAX_MARKS: usize = 32_768;
 /// Seconds between an agent's heartbeats.
 pub const HEARTBEAT_SECONDS: u64 = 2;
 

@@ -39,11 +39,7 @@ enum Verb {
         names: Vec<String>,
     },
     /// Repeat the paper's evaluation, and write docs/results/
-    Eval {
-        /// Timed runs of each job, with the agents and without
-        #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
-        pairs: u32,
-    },
+    Eval(eval::Options),
 }
 
 fn main() -> ExitCode {
@@ -53,7 +49,7 @@ fn main() -> ExitCode {
         Verb::Lab { hadoop, set } => lab(&Plan { release: hadoop, settings: set, ..Plan::default() }),
         Verb::BuildEbpf { check } => ebpf::build(check),
         Verb::Record { names } => fixtures::record(&names),
-        Verb::Eval { pairs } => eval::run(pairs),
+        Verb::Eval(options) => eval::run(&options),
     };
     result.map_or_else(
         |error| {

@@ -9,8 +9,8 @@ use walkdir::WalkDir;
 
 use crate::judge::history::History;
 use crate::judge::{self, Verdict};
-use crate::lab::Lab;
 use crate::lab::fabric::WORKERS;
+use crate::lab::{Lab, Side};
 use crate::shell::{step, wait_for};
 use crate::workload::Workload;
 
@@ -34,7 +34,7 @@ pub fn prepare(lab: &mut Lab, workload: &Workload) -> Result<()> {
 /// `work` gives the id of its main job.
 pub fn measure(lab: &mut Lab, work: impl FnOnce(&mut Lab) -> Result<String>) -> Result<Trial> {
     settle(lab)?;
-    lab.start_capture()?;
+    lab.start_capture(Side::Sender)?;
     let began_us = i64::try_from(SystemTime::now().duration_since(UNIX_EPOCH)?.as_micros())?;
     let job = work(lab)?;
     let captures = lab.stop_capture()?;

@@ -46,3 +46,42 @@ pub const EVALUATED: [Workload; 4] = [
         job: "job Aggregation -Dmapreduce.job.reduces=20 /sums/in /sums/out",
     },
 ];
+
+/// TeraSorts that run at once, for the optimizer. Each has four maps and four reducers.
+pub struct Mix {
+    pub name: &'static str,
+    /// Each job's megabytes, and the second at which it is submitted.
+    pub jobs: &'static [(u64, u64)],
+}
+
+pub const MIXES: [Mix; 2] =
+    [Mix { name: "single", jobs: &[(120, 0)] }, Mix { name: "mix", jobs: &[(240, 0), (100, 10), (30, 20), (50, 30)] }];
+
+/// Slow enough that the shuffle, and not two cores, takes most of a job's time. A leaf's uplinks carry half of
+/// what its workers could send.
+pub const HOST_MBPS: u32 = 8;
+pub const UPLINK_MBPS: u32 = 4;
+
+/// No job waits for a container, tasks spread over the workers, and each has its input on its own disk. What
+/// crosses the network is then the shuffle, as in the paper.
+pub const MIX_SETTINGS: [&str; 9] = [
+    "yarn.nodemanager.resource.memory-mb=4096",
+    "yarn.nodemanager.delete.debug-delay-sec=0",
+    "yarn.scheduler.capacity.per-node-heartbeat.multiple-assignments-enabled=false",
+    "mapreduce.map.speculative=false",
+    "mapreduce.reduce.speculative=false",
+    "mapreduce.terasort.simplepartitioner=true",
+    "mapreduce.job.reduces=4",
+    "mapreduce.job.maps=4",
+    "dfs.blocksize=67108864",
+];
+
+impl Mix {
+    pub fn prepare(megabytes: u64) -> String {
+        format!("example teragen -Ddfs.replication=4 {} /in/{megabytes}", megabytes * 10_000)
+    }
+
+    pub fn job(megabytes: u64) -> String {
+        format!("example terasort /in/{megabytes} /out/{megabytes}")
+    }
+}

@@ -9,7 +9,7 @@ use aya_ebpf::helpers::{
     bpf_probe_read_user_str_bytes,
 };
 use aya_ebpf::programs::TracePointContext;
-use hadoopwatch_ebpf::{Offsets, Settings};
+use hadoopwatch_ebpf::{Connection, Offsets, Settings};
 
 const FILE_TYPE: u16 = 0o170_000;
 const SOCKET: u16 = 0o140_000;
@@ -92,6 +92,12 @@ pub fn process() -> u32 {
     (bpf_get_current_pid_tgid() >> 32) as u32
 }
 
+/// An IPv4 address in IPv6's form.
+#[inline(always)]
+pub fn mapped([a, b, c, d]: [u8; 4]) -> [u8; 16] {
+    [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, a, b, c, d]
+}
+
 /// A syscall tracepoint's context: a word that BPF may not read, the number, then one word a value.
 pub trait Syscall {
     fn argument(&self, index: usize) -> u64;
@@ -164,22 +170,20 @@ impl File {
         field::<u32>(self.0, offsets().file_mode) & (FMODE_READ | FMODE_WRITE) == FMODE_READ
     }
 
-    /// The other end of a socket, if it is TCP.
+    /// Of a socket, if it is TCP.
     #[inline(always)]
-    pub fn peer(self) -> Option<([u8; 16], u16)> {
+    pub fn connection(self) -> Option<Connection> {
         let sock = field(field(self.0, offsets().file_private_data), offsets().socket_sk);
         if field::<u16>(sock, offsets().sock_type) != SOCK_STREAM {
             return None;
         }
-        let address = match field(sock, offsets().sock_family) {
-            AF_INET => {
-                let [a, b, c, d] = field::<[u8; 4]>(sock, offsets().sock_daddr);
-                [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, a, b, c, d]
-            }
+        let peer = match field(sock, offsets().sock_family) {
+            AF_INET => mapped(field(sock, offsets().sock_daddr)),
             AF_INET6 => field(sock, offsets().sock_v6_daddr),
             _ => return None,
         };
-        Some((address, u16::from_be(field(sock, offsets().sock_dport))))
+        let peer_port = u16::from_be(field(sock, offsets().sock_dport));
+        Some(Connection { peer, peer_port, own_port: field(sock, offsets().sock_num) })
     }
 }
 

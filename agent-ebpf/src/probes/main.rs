@@ -12,19 +12,21 @@
 //! | `leave` | exit of all that need a result | on behalf of the entry |
 //!
 //! They only observe: no call is delayed by more than a bounded walk up its file's folders.
+//! `mark` is no probe. It runs on a device's way out, only where the operator asks for it, and drops nothing.
 
 #![no_std]
 #![no_main]
 
 mod calls;
 mod kernel;
+mod marks;
 mod renames;
 mod report;
 mod transfers;
 mod watched;
 
-use aya_ebpf::macros::tracepoint;
-use aya_ebpf::programs::TracePointContext;
+use aya_ebpf::macros::{classifier, tracepoint};
+use aya_ebpf::programs::{TcContext, TracePointContext};
 use hadoopwatch_ebpf::{Kind, ROOT_BITS, interest};
 
 use crate::calls::{Call, Verb};
@@ -98,6 +100,7 @@ fn enter_sendfile(context: TracePointContext) {
     let Some(socket) = File::of(context.argument(0)).filter(|to| to.inode().is_socket()) else { return };
     // The kernel overwrites the caller's offset, so it is read now.
     let offset = kernel::user_word(context.argument(2)).unwrap_or_else(|| file.position());
+    transfers::will_send(file, offset, socket);
     calls::remember(&context, Call { offset, other: socket.0, ..Call::on(Verb::Sendfile, file) });
 }
 
@@ -134,6 +137,14 @@ fn leave(context: TracePointContext) {
         Verb::Read | Verb::Sendfile if result > 0 => transfers::moved(&call, result),
         Verb::Read | Verb::Sendfile => {}
     }
+}
+
+#[classifier]
+fn mark(packet: TcContext) -> i32 {
+    /// Hands the packet to other programs and filters, as if we were not there.
+    const TCX_NEXT: i32 = -1;
+    marks::apply(&packet);
+    TCX_NEXT
 }
 
 #[panic_handler]

@@ -9,7 +9,7 @@ use hadoopwatch_ebpf::{Kind, Transfer};
 
 use crate::calls::Call;
 use crate::kernel::{self, File};
-use crate::report;
+use crate::{marks, report};
 
 const PROGRESS_EVERY_NS: u64 = 200_000_000;
 
@@ -67,6 +67,15 @@ fn run_at(file: File, call: &Call) -> Option<&'static mut Run> {
     kernel::entry(RUNS.get_ptr_mut(file.0))
 }
 
+/// A sendfile is about to send. Its packets leave before it returns, so they cannot wait for [`moved`].
+#[inline(always)]
+pub fn will_send(file: File, offset: u64, socket: File) {
+    let goes_on = |run: &mut Run| run.socket == socket.0 && offset == run.transfer.offset + run.transfer.bytes;
+    if marks::is_on() && !kernel::entry(RUNS.get_ptr_mut(file.0)).is_some_and(goes_on) {
+        marks::bind(file, offset, socket);
+    }
+}
+
 #[inline(always)]
 pub fn socket_written(socket: File) {
     let thread = kernel::thread();
@@ -74,6 +83,9 @@ pub fn socket_written(socket: File) {
     let _ = UNSENT.remove(thread);
     if let Some(run) = kernel::entry(RUNS.get_ptr_mut(file)).filter(|run| run.socket == 0) {
         connect(File(file), run, socket);
+        if marks::is_on() {
+            marks::bind(File(file), run.transfer.offset, socket);
+        }
     }
 }
 
@@ -100,10 +112,10 @@ pub fn is_callers(file: File) -> bool {
 
 #[inline(always)]
 fn connect(file: File, run: &mut Run, socket: File) {
-    let Some((peer, port)) = socket.peer() else { return };
+    let Some(connection) = socket.connection() else { return };
     run.socket = socket.0;
-    run.transfer.peer = peer;
-    run.transfer.peer_port = port.into();
+    run.transfer.peer = connection.peer;
+    run.transfer.peer_port = connection.peer_port.into();
     announce(file, run);
 }
 

@@ -63,15 +63,17 @@ pub(super) const MESSAGES: &[Message] = &[
 ];
 
 const HOP: &str =
-    r"(Receiving|Received) (?:block )?\S*blk_(-?\d+)_\d+ src: /(\S+):(\d+) dest: /(\S+):\d+(?:.* size (\d+))?";
+    r"(Receiving|Received) (?:block )?\S*blk_(-?\d+)_\d+ src: /(\S+):(\d+) dest: /(\S+):(\d+)(?:.* size (\d+))?";
 const BALANCED: &str = r"Copied (?:block )?\S*blk_(-?\d+)_\d+ to /(\S+:\d+)";
 
 fn hop(part: &Captures<'_>, _: &Log) -> Option<Vec<Fact>> {
     // A writer's blocks end with a trace line, and only copies with this one.
     let is_copy = &part[1] == "Received";
-    let bytes = if is_copy { Some(part.get(6)?.as_str().parse().ok()?) } else { None };
-    let receipt = Receipt { bytes, is_copy, ..receipt(&part[2], &part[3], &part[4])? };
+    let bytes = if is_copy { Some(part.get(7)?.as_str().parse().ok()?) } else { None };
     // Hadoop 0.18 printed the sender's address in both places.
+    let (receiver, receiver_port) =
+        part[6].parse().ok().filter(|_| part[3] != part[5]).map(|port: u32| (part[5].to_owned(), port)).unzip();
+    let receipt = Receipt { bytes, is_copy, receiver, receiver_port, ..receipt(&part[2], &part[3], &part[4])? };
     Some([Fact::Receipt(receipt)].into_iter().chain((part[3] != part[5]).then(|| own(&part[5]))).collect())
 }
 

@@ -32,7 +32,7 @@ const MAX_SPLITS_BYTES: usize = 64 << 20;
 /// The names that the probes report. [`classify`] and [`served`] have the last word.
 pub const RULES: &[Rule] = &[
     Rule::new("file.out", ".index", interest::PUBLISH),
-    Rule::new("file.out", "file.out", interest::SEND),
+    Rule::new("file.out", "file.out", interest::SEND | interest::NAMED_BY_FOLDER),
     Rule::new("syslog", "syslog", interest::APPEND),
     Rule::new("", ".log", interest::APPEND),
     Rule::new("blk_", ".meta", 0),

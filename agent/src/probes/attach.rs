@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use aya::programs::TracePoint;
+use aya::programs::{Program, TracePoint};
 use aya::{Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
 use hadoopwatch_ebpf::{MAX_RULES, Rule, Settings};
+use hadoopwatch_proto::MAX_MARKS;
 use rustix::mount::{MountFlags, MountPropagationFlags};
 use rustix::thread::{CapabilitySet, UnshareFlags};
 use zerocopy::IntoBytes;
@@ -41,19 +42,27 @@ const HOOKS: [(&str, Option<&str>, Option<&str>); 17] = [
 /// Calls that some architectures and kernels do not have.
 const OPTIONAL: [&str; 5] = ["open", "creat", "openat2", "rename", "renameat"];
 
-pub fn attach(rules: &[Rule], secret: u64, ring_bytes: u32) -> Result<(Ebpf, EbpfLogger<&'static dyn log::Log>)> {
+pub fn attach(
+    rules: &[Rule],
+    secret: u64,
+    ring_bytes: u32,
+    is_marking: bool,
+) -> Result<(Ebpf, EbpfLogger<&'static dyn log::Log>)> {
     require_privileges()?;
     ensure!(rules.len() <= MAX_RULES, "the probes take at most {MAX_RULES} rules");
     let rules = std::array::from_fn(|at| rules.get(at).copied().unwrap_or(Rule::IGNORE));
-    let settings = Settings { secret, offsets: offsets::of_running_kernel()?, rules };
+    let settings = Settings { secret, is_marking: is_marking.into(), offsets: offsets::of_running_kernel()?, rules };
+    let marks = if is_marking { MAX_MARKS as u32 } else { 1 };
     let mut programs = EbpfLoader::new()
         .override_global("SETTINGS", settings.as_bytes(), true)
         .map_max_entries("RECORDS", ring_bytes)
+        .map_max_entries("MARKS", marks)
+        .map_max_entries("BINDINGS", marks)
         .load(OBJECT)
         .context("the kernel refused the probes' maps")?;
     let logger = EbpfLogger::init(&mut programs)?;
     for (name, program) in programs.programs_mut() {
-        let program: &mut TracePoint = program.try_into()?;
+        let Program::TracePoint(program) = program else { continue };
         program.load().with_context(|| format!("the kernel refused the probe {name}"))?;
     }
     // A thread of its own, because it may move to a mount namespace of its own.

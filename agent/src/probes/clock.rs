@@ -40,7 +40,7 @@ fn offset_us() -> i64 {
     }
 }
 
-fn monotonic_us() -> i64 {
+pub fn monotonic_us() -> i64 {
     let now = clock_gettime(ClockId::Monotonic);
     now.tv_sec * 1_000_000 + now.tv_nsec / 1000
 }

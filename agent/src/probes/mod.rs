@@ -2,6 +2,7 @@
 
 mod attach;
 mod clock;
+mod marker;
 mod offsets;
 
 use std::ffi::OsStr;
@@ -23,6 +24,7 @@ use rustix::fs::SeekFrom;
 use zerocopy::TryFromBytes;
 
 use self::clock::Clock;
+pub use self::marker::Marker;
 use crate::activity::{Activity, What};
 use crate::files::Root;
 
@@ -46,10 +48,16 @@ pub struct Probes {
 
 impl Probes {
     pub fn attach(rules: &[Rule], ring_bytes: u32) -> Result<Self> {
+        Ok(Self::attach_marking(rules, ring_bytes, &[])?.0)
+    }
+
+    /// With any `devices`, it gives what marks their packets too.
+    pub fn attach_marking(rules: &[Rule], ring_bytes: u32, devices: &[String]) -> Result<(Self, Option<Marker>)> {
         let secret = fastrand::u64(1 << 62..1 << 63) & !ROOT_BITS;
-        let (mut programs, logger) = attach::attach(rules, secret, ring_bytes)?;
+        let (mut programs, logger) = attach::attach(rules, secret, ring_bytes, !devices.is_empty())?;
+        let marker = (!devices.is_empty()).then(|| Marker::attach(&mut programs, devices)).transpose()?;
         let mut map = |name| programs.take_map(name).with_context(|| format!("the probes have no map {name}"));
-        Ok(Self {
+        let probes = Self {
             records: map("RECORDS")?.try_into()?,
             dropped: map("DROPPED")?.try_into()?,
             logger,
@@ -59,7 +67,8 @@ impl Probes {
             early: Vec::new(),
             clock: Clock::new(),
             _programs: programs,
-        })
+        };
+        Ok((probes, marker))
     }
 
     /// Reports the files below `root`, on its file system, from now on.

@@ -37,7 +37,7 @@ pub fn of_running_kernel() -> Result<Offsets> {
         sock_dport: common + at("sock_common", "skc_dport")?,
         sock_daddr: common + at("sock_common", "skc_daddr")?,
         sock_v6_daddr: at("sock_common", "skc_v6_daddr").map_or(0, |field| common + field),
-        reserved: 0,
+        sock_num: common + at("sock_common", "skc_num")?,
     })
 }
 

@@ -1,6 +1,9 @@
-//! The commands that ask a question, of a controller or of recordings.
+//! Every command but `serve`. Most ask a question, of a controller or of recordings.
 
+mod adjust;
 mod output;
+mod rules;
+mod simulate;
 mod source;
 
 use std::io::{self, BufWriter};
@@ -9,7 +12,10 @@ use std::process::ExitCode;
 use anyhow::Result;
 use hadoopwatch_proto::{Cells, Question, View};
 
+pub use self::adjust::Adjust;
 use self::output::Format;
+pub use self::rules::Rules;
+pub use self::simulate::Simulate;
 use self::source::Source;
 pub use self::source::replay;
 use crate::views::{self, status};

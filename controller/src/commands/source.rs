@@ -2,14 +2,14 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use hadoopwatch_proto::recording::{self, Entry, Reader};
 use hadoopwatch_proto::views_client::ViewsClient;
-use hadoopwatch_proto::{Cells, MAX_MESSAGE, Question};
-use tonic::transport::Endpoint;
+use hadoopwatch_proto::{Cells, MAX_MESSAGE, Question, View};
+use tonic::transport::{Channel, Endpoint};
 
 use crate::forecast::Forecaster;
 use crate::{server, views};
@@ -36,24 +36,33 @@ pub struct Source {
 impl Source {
     pub fn ask(&self, question: Question) -> Result<Vec<Cells>> {
         if !self.sample && self.input.is_empty() {
-            let url = self.controller.clone().unwrap_or_else(|| format!("http://{}", server::LISTEN));
-            return ask_controller(&url, question);
+            return ask_controller(&url_or_default(self.controller.as_deref()), question);
         }
+        ensure!(
+            question.view() != View::Decisions,
+            "a recording has no decisions; `simulate` shows what a policy would do"
+        );
         let mut forecaster = Forecaster::default();
         let mut handle = |entry: Entry| forecaster.handle(&entry);
         if self.sample {
             replay("the sample", SAMPLE, &mut handle)?;
         }
         for path in &self.input {
-            let name = path.display().to_string();
-            if name == "-" {
-                replay("stdin", io::stdin().lock(), &mut handle)?;
-            } else {
-                replay(&name, BufReader::new(File::open(path).context(name.clone())?), &mut handle)?;
-            }
+            let (name, input) = open(path)?;
+            replay(&name, input, &mut handle)?;
         }
         Ok(views::answer(&forecaster, &question))
     }
+}
+
+/// A file or stdin, with its name for messages.
+pub fn open(path: &Path) -> Result<(String, Box<dyn BufRead>)> {
+    let name = path.display().to_string();
+    if name == "-" {
+        return Ok(("stdin".to_owned(), Box::new(io::stdin().lock())));
+    }
+    let file = File::open(path).context(name.clone())?;
+    Ok((name, Box::new(BufReader::new(file))))
 }
 
 /// Gives each entry of a recording. A damaged line is named on stderr and passed over.
@@ -70,14 +79,23 @@ pub fn replay(name: &str, input: impl BufRead, each: &mut impl FnMut(Entry)) -> 
     Ok(())
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn ask_controller(url: &str, question: Question) -> Result<Vec<Cells>> {
+pub fn url_or_default(url: Option<&str>) -> String {
+    url.map_or_else(|| format!("http://{}", server::LISTEN), str::to_owned)
+}
+
+/// `hint` ends the message if there is no controller.
+pub async fn connect(url: &str, hint: &str) -> Result<Channel> {
     ensure!(url.starts_with("http://"), "--controller {url}: expected a URL like http://{}", server::LISTEN);
     let endpoint = Endpoint::from_shared(url.to_owned()).with_context(|| format!("--controller {url}"))?;
-    let channel = endpoint.connect_timeout(CONNECT).timeout(ANSWER).connect().await.map_err(|error| {
+    endpoint.connect_timeout(CONNECT).timeout(ANSWER).connect().await.map_err(|error| {
         let cause = anyhow::Error::new(error).root_cause().to_string();
-        anyhow!("no controller at {url}: {cause}. Start one with `hadoopwatch serve`, or use --input or --sample")
-    })?;
+        anyhow!("no controller at {url}: {cause}. Start one with `hadoopwatch serve`{hint}")
+    })
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn ask_controller(url: &str, question: Question) -> Result<Vec<Cells>> {
+    let channel = connect(url, ", or use --input or --sample").await?;
     let refused = |status: tonic::Status| {
         anyhow!("{url} did not answer as a controller's --listen address does: {}", status.message())
     };

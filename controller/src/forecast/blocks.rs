@@ -39,6 +39,8 @@ pub(super) struct Receipt {
     pub began: Option<Moment>,
     pub ended: Option<(u64, Moment)>,
     pub is_copy: bool,
+    /// The receiver's address and port.
+    pub socket: Option<(String, u32)>,
     pub job: Option<String>,
     pub attempt: Option<String>,
 }
@@ -102,6 +104,7 @@ impl Block {
             }
         }
         receipt.is_copy |= fact.is_copy;
+        raise(&mut receipt.socket, &fact.receiver.clone().zip(fact.receiver_port));
         raise(&mut receipt.job, &fact.job);
         raise(&mut receipt.attempt, &fact.attempt);
     }

@@ -99,6 +99,12 @@ impl Hosts {
         self.aliases.get(&text).and_then(Option::as_deref).map_or(text.into(), Cow::from)
     }
 
+    /// The addresses that are one host's alone, by the name under which it is shown.
+    pub fn addresses(&self) -> impl Iterator<Item = (&str, &str)> {
+        let addresses = self.aliases.iter().filter(|(alias, _)| alias.parse::<IpAddr>().is_ok());
+        addresses.filter_map(|(address, host)| Some((host.as_deref()?, address.as_str())))
+    }
+
     pub fn observes(&self, host: &str) -> bool {
         self.agents.get(host).is_some_and(|agent| agent.observes)
     }

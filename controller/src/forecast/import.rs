@@ -8,7 +8,7 @@ use super::blocks::{Block, Read, ReadKey};
 use super::job::{Attempt, Job};
 use super::timeline::Timeline;
 use super::{Forecaster, Moment};
-use crate::flow::{End, Flow, FlowId, Remark};
+use crate::flow::{End, Flow, FlowId, Remark, Sending};
 
 /// A record reader finishes its last record beyond its split. Its client asks for the whole rest
 /// of that block, and the DataNode sends until the socket buffers are full. This is
@@ -16,6 +16,8 @@ use crate::flow::{End, Flow, FlowId, Remark};
 const FIRST_OVERRUN_BYTES: u64 = 1 << 20;
 /// A read begins at a checksum boundary, and a reader may skip to its first record.
 const OFFSET_SLACK: u64 = 64 << 10;
+/// The bytes that one checksum covers.
+const CHUNK: u64 = 512;
 /// For clocks that disagree, when a read is told from an earlier job's by the map's placement.
 const CLOCK_SLACK_US: i64 = 1_000_000;
 /// A read that has made no progress for this long is over.
@@ -264,6 +266,7 @@ fn forecast<'a>(
         forecast_us: likely.filter(|(host, ..)| Some(*host) == src_host).map(|(.., since_us)| since_us),
         started_us: seen.and_then(|seen| seen.started_us),
         remark: if is_overrun { Some(Remark::Overrun) } else { observed_bytes.is_none().then_some(Remark::Unobserved) },
+        sending: want.block.map(|_| Sending::From(seen.map_or(want.offset / CHUNK * CHUNK, |seen| seen.key.offset))),
         ..Flow::new(FlowId::Import { map: want.map, part: want.part }, Kind::Import)
     }
 }

@@ -105,6 +105,11 @@ impl Job {
         maps.map(|index| (index.shuffle, index.map)).collect::<std::collections::HashSet<_>>().len()
     }
 
+    /// The size of all its splits, once they are known.
+    pub fn input_bytes(&self) -> Option<f64> {
+        self.inputs.total_bytes(self.about.maps? as usize)
+    }
+
     /// The hosts that attempts were placed on, as the logs name them.
     pub fn hosts(&self) -> impl Iterator<Item = &str> {
         self.attempts.values().filter_map(|attempt| attempt.host.as_deref())

@@ -141,12 +141,24 @@ impl Forecaster {
 
     /// Visits the flows of one job, or all flows, in a fixed order.
     pub fn flows<'a>(&'a self, only_job: Option<&str>, each: &mut dyn FnMut(Flow<'a>)) {
-        for (id, job) in self.jobs.iter().filter(|(id, _)| only_job.is_none_or(|only| only == *id)) {
+        self.flows_where(&|job| only_job.is_none_or(|only| job == Some(only)), each);
+    }
+
+    /// Visits the flows of the jobs that have not ended.
+    pub fn live_flows<'a>(&'a self, each: &mut dyn FnMut(Flow<'a>)) {
+        let is_live = |job: &Job| !job.about.state().has_ended();
+        if self.jobs.values().any(is_live) {
+            self.flows_where(&|id| id.and_then(|id| self.jobs.get(id)).is_some_and(is_live), each);
+        }
+    }
+
+    fn flows_where<'a>(&'a self, is_wanted: &dyn Fn(Option<&str>) -> bool, each: &mut dyn FnMut(Flow<'a>)) {
+        for (id, job) in self.jobs.iter().filter(|(id, _)| is_wanted(Some(id))) {
             shuffle::flows(id, job, &self.hosts, each);
         }
         // Jobs can share a block, so HDFS is worked out for all of them together.
         let mut each = |flow: Flow<'a>| {
-            if only_job.is_none_or(|only| flow.job == Some(only)) {
+            if is_wanted(flow.job) {
                 each(flow);
             }
         };

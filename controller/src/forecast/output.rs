@@ -75,7 +75,7 @@ impl Index {
         extent.end.saturating_sub(extent.start)
     }
 
-    fn extent(&self, partition: u32) -> Range<u64> {
+    pub fn extent(&self, partition: u32) -> Range<u64> {
         let end = |partition: u32| self.cells.get(partition as usize).map_or(0, |cell| cell.end());
         partition.checked_sub(1).map_or(0, end)..end(partition)
     }

@@ -7,7 +7,7 @@ use hadoopwatch_proto::{Basis, Kind, State};
 use super::Forecaster;
 use super::blocks::{Allocated, Block, Receipt};
 use super::volume::{self, Expected, Volumes};
-use crate::flow::{End, Flow, FlowId, Remark};
+use crate::flow::{End, Flow, FlowId, Remark, Sending};
 
 /// The cell of every built-in erasure coding policy.
 const CELL: u64 = 1 << 20;
@@ -227,7 +227,9 @@ impl<'a> Pipeline<'a> {
         is_dead: bool,
     ) -> Flow<'a> {
         let (hosts, receipt) = (&self.forecaster.hosts, arrival.map(|one| one.receipt));
-        if let Some(Arrival { from, to, receipt, .. }) = arrival {
+        if let Some(Arrival { from, to, port: own_port, receipt }) = arrival {
+            let socket = receipt.socket.as_ref();
+            flow.sending = socket.map(|(peer, port)| Sending::Connection { own_port, peer, peer_port: *port });
             flow.src_host = Some(from.into());
             // The receiver's line is our start. A hop that only this line announced has no lead that we can tell.
             let began = receipt.began.filter(|_| hosts.observes(to) && flow.forecast_us.is_some());

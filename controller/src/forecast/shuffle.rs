@@ -8,7 +8,7 @@ use hadoopwatch_proto::{Basis, Kind, Progress, State};
 use super::hosts::Hosts;
 use super::job::{Attempt, Job};
 use super::output::{Fetch, Index, Output};
-use crate::flow::{End, Flow, FlowId, Remark};
+use crate::flow::{End, Flow, FlowId, Remark, Sending};
 
 #[derive(Clone, Copy)]
 struct Writer<'a> {
@@ -210,6 +210,7 @@ impl<'a> Shuffle<'a> {
             } else {
                 Some(Remark::Unobserved)
             },
+            sending: Some(Sending::From(writer.index.extent(partition).start)),
         }
     }
 

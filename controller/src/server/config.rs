@@ -8,6 +8,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
+use crate::optimizer::{Grouping, PolicyName, TAIL};
+use crate::steering::{Mode, Setup};
+use crate::topology::{DscpOptions, TopologyOptions};
+
 pub const LISTEN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 9750);
 const HTTP: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 9751);
 const RETAIN_SECONDS: u64 = 900;
@@ -27,6 +31,33 @@ pub struct ServeOptions {
     /// How long a finished job stays in the views [default: 900]
     #[arg(long, value_name = "SECONDS")]
     retain: Option<u64>,
+    /// Whether to route and schedule flows; `hadoopwatch optimizer` changes it later [default: off]
+    #[arg(long, value_name = "MODE")]
+    optimizer: Option<Mode>,
+    /// How to decide [default: default]
+    #[arg(long, value_name = "NAME")]
+    policy: Option<PolicyName>,
+    /// The share of a coflow's flows that `paper` speeds up [default: 0.1]
+    #[arg(long)]
+    k: Option<f64>,
+    /// What a coflow is [default: reducer]
+    #[arg(long)]
+    coflows: Option<Grouping>,
+    /// The DSCP values that we may write, most urgent first
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    dscp: Vec<u8>,
+    /// Choose spines too: each class then takes one value for each spine
+    #[arg(long)]
+    pin_spines: bool,
+    /// The network, as TOML or as Hadoop's host-to-rack table [default: one switch]
+    #[arg(long, value_name = "FILE")]
+    topology: Option<PathBuf>,
+    /// The rate of a host's link, where the topology gives it none of its own [default: 10 Gb/s]
+    #[arg(long, value_name = "BYTES_PER_S")]
+    port_rate: Option<f64>,
+    /// The rate of a leaf's uplink, where the topology gives none [default: no limit]
+    #[arg(long, value_name = "BYTES_PER_S")]
+    uplink_rate: Option<f64>,
     /// A TOML file with these options
     #[arg(long, value_name = "FILE")]
     #[serde(skip)]
@@ -38,6 +69,8 @@ pub(super) struct Config {
     pub http: SocketAddr,
     pub record: Option<PathBuf>,
     pub retain: Duration,
+    pub mode: Mode,
+    pub setup: Setup,
 }
 
 impl ServeOptions {
@@ -49,7 +82,24 @@ impl ServeOptions {
             }
             None => Self::default(),
         };
+        let network = TopologyOptions {
+            topology: self.topology.or(file.topology),
+            port_rate: self.port_rate.or(file.port_rate),
+            uplink_rate: self.uplink_rate.or(file.uplink_rate),
+        };
+        let (topology, dscp) = (network.load()?, if self.dscp.is_empty() { file.dscp } else { self.dscp });
+        let setup = Setup {
+            codes: DscpOptions { dscp, pin_spines: self.pin_spines || file.pin_spines }.codes(&topology)?,
+            topology,
+            policy: self.policy.or(file.policy).unwrap_or_default(),
+            k: self.k.or(file.k).unwrap_or(TAIL),
+            grouping: self.coflows.or(file.coflows).unwrap_or(Grouping::Reducer),
+        };
+        let mode = self.optimizer.or(file.optimizer).unwrap_or_default();
+        setup.allows(mode)?;
         Ok(Config {
+            mode,
+            setup,
             listen: self.listen.or(file.listen).unwrap_or(LISTEN),
             http: self.http.or(file.http).unwrap_or(HTTP),
             record: self.record.or(file.record),

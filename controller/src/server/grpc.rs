@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use hadoopwatch_proto::control_server::ControlServer;
 use hadoopwatch_proto::ingest_server::{Ingest, IngestServer};
 use hadoopwatch_proto::recording::Entry;
 use hadoopwatch_proto::views_server::{Views, ViewsServer};
-use hadoopwatch_proto::{self as proto, Batch, Fact, MAX_MESSAGE, Question, Row, Rows, View, now_us};
+use hadoopwatch_proto::{self as proto, Batch, Cells, Fact, MAX_MESSAGE, Question, Row, Rows, View, now_us};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
@@ -26,11 +27,20 @@ pub(super) async fn serve(listener: TcpListener, shared: Shared) -> Result<()> {
     let router = Server::builder()
         .http2_keepalive_interval(Some(PING))
         .add_service(IngestServer::new(shared.clone()).max_decoding_message_size(MAX_MESSAGE))
+        .add_service(ControlServer::new(shared.clone()))
         .add_service(ViewsServer::new(shared));
     Ok(router.serve_with_incoming(TcpIncoming::from(listener).with_nodelay(Some(true))).await?)
 }
 
 impl Shared {
+    fn answer(&self, question: &Question) -> Vec<Cells> {
+        if question.view() != View::Decisions {
+            return views::answer(&self.lock().forecaster, question);
+        }
+        let plan = self.optimizer.plan.borrow().clone();
+        plan.decisions(&self.optimizer.setup, question.job.as_deref()).into_iter().map(Cells::Decision).collect()
+    }
+
     fn ingest(&self, batch: Batch) {
         let mut state = self.lock();
         // Taken under the lock, so that a recording's times are when a query could first see each fact.
@@ -87,7 +97,7 @@ impl Views for Shared {
         if question.view() == View::Unknown {
             return Err(Status::unimplemented("this controller does not have that view"));
         }
-        let answer = tokio::task::spawn_blocking(move || views::answer(&shared.lock().forecaster, &question));
+        let answer = tokio::task::spawn_blocking(move || shared.answer(&question));
         let mut cells = answer.await.map_err(|error| Status::internal(error.to_string()))?.into_iter();
         let pages = std::iter::from_fn(move || {
             let rows: Vec<Row> = cells.by_ref().take(ROWS_PER_PAGE).map(|cells| Row { cells: Some(cells) }).collect();

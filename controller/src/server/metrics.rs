@@ -5,6 +5,7 @@ use axum::Router;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
+use hadoopwatch_proto::OptimizerRow;
 use prometheus::{IntCounter, IntGaugeVec, Opts, Registry, TextEncoder};
 use tokio::net::TcpListener;
 
@@ -12,7 +13,9 @@ use super::{Shared, State};
 use crate::views::{matrix, status};
 
 pub(super) async fn serve(listener: TcpListener, shared: Shared) -> Result<()> {
-    let page = async move || match tokio::task::spawn_blocking(move || render(&shared.lock())).await {
+    let page = async move || match tokio::task::spawn_blocking(move || render(&shared.optimizer.row(), &shared.lock()))
+        .await
+    {
         Ok(Ok(text)) => Ok(([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], text)),
         _ => Err(StatusCode::INTERNAL_SERVER_ERROR),
     };
@@ -20,7 +23,7 @@ pub(super) async fn serve(listener: TcpListener, shared: Shared) -> Result<()> {
 }
 
 /// A new registry for each scrape, so that a series ends when its subject does.
-fn render(state: &State) -> prometheus::Result<String> {
+fn render(optimizer: &OptimizerRow, state: &State) -> prometheus::Result<String> {
     let registry = Registry::new_custom(Some("hadoopwatch".to_owned()), None)?;
     let gauge = |name: &str, help: &str, labels: &[&str]| -> prometheus::Result<IntGaugeVec> {
         let gauge = IntGaugeVec::new(Opts::new(name, help), labels)?;
@@ -39,6 +42,10 @@ fn render(state: &State) -> prometheus::Result<String> {
     counter("events_total", "Events received from agents.", state.events)?;
     let unrecorded = state.recorder.as_ref().map_or(0, |recorder| recorder.lost());
     counter("unrecorded_events_total", "Events that could not be written to the recording.", unrecorded)?;
+
+    let about = gauge("optimizer_info", "The optimizer's mode and policy.", &["mode", "policy"])?;
+    add(&about, &[&optimizer.mode, &optimizer.policy], 1);
+    add(&gauge("marked_flows", "Flows that the optimizer has a mark for.", &[])?, &[], optimizer.marked_flows);
 
     let hosts = gauge("hosts", "Hosts by the health of their agent.", &["health"])?;
     [status::OK, status::DEGRADED, status::SILENT, status::NO_AGENT]

@@ -29,7 +29,8 @@ pub fn answer(forecaster: &Forecaster, question: &Question) -> Vec<Cells> {
         View::Dependencies => all(dependencies::rows(forecaster, job), Cells::Dependency),
         View::Relations => all(dependencies::relations(forecaster, job, question.flow()), Cells::Relation),
         View::Priorities => all(priorities::rows(forecaster, job, question.order()), Cells::Priority),
-        View::Unknown => Vec::new(),
+        // Decisions are the optimizer's, and the server answers for it.
+        View::Decisions | View::Unknown => Vec::new(),
     }
 }
 
@@ -45,5 +46,6 @@ pub fn blank(view: View) -> Cells {
         View::Dependencies => Cells::Dependency(Default::default()),
         View::Relations => Cells::Relation(Default::default()),
         View::Priorities => Cells::Priority(Default::default()),
+        View::Decisions => Cells::Decision(Default::default()),
     }
 }

@@ -1,13 +1,20 @@
-//! The two kinds of figure, as SVG.
+//! The kinds of figure, as SVG.
 
 use std::path::Path;
 
 use anyhow::Result;
 use plotters::prelude::*;
 
+use super::interval::Interval;
+
 /// From the Okabe-Ito palette, which colour-blind readers can tell apart.
-const COLOURS: [RGBColor; 4] =
-    [RGBColor(0, 114, 178), RGBColor(230, 159, 0), RGBColor(0, 158, 115), RGBColor(204, 121, 167)];
+const COLOURS: [RGBColor; 5] = [
+    RGBColor(0, 114, 178),
+    RGBColor(230, 159, 0),
+    RGBColor(0, 158, 115),
+    RGBColor(204, 121, 167),
+    RGBColor(86, 180, 233),
+];
 const FONT: &str = "sans-serif";
 /// Where a logarithmic axis begins.
 const LEAST: f64 = 0.1;
@@ -15,11 +22,26 @@ const LEAST: f64 = 0.1;
 pub struct Series {
     name: String,
     values: Vec<f64>,
+    /// Of each value, or none.
+    margins: Vec<f64>,
 }
 
 impl Series {
     pub fn new(name: &str, values: impl IntoIterator<Item = f64>) -> Self {
-        Self { name: name.to_owned(), values: values.into_iter().collect() }
+        Self { name: name.to_owned(), values: values.into_iter().collect(), margins: Vec::new() }
+    }
+
+    pub fn with_margins(name: &str, intervals: Vec<Interval>) -> Self {
+        let (values, margins) = intervals.iter().map(|one| (one.mean, one.margin)).unzip();
+        Self { name: name.to_owned(), values, margins }
+    }
+
+    /// A line across each interval, at the height that its place is given.
+    fn whiskers(&self, height: impl Fn(f64) -> f64, colour: RGBColor) -> impl Iterator<Item = PathElement<(f64, f64)>> {
+        (0..).zip(self.values.iter().zip(&self.margins)).map(move |(at, (value, margin))| {
+            let y = height(f64::from(at));
+            PathElement::new([((value - margin).max(0.0), y), (value + margin, y)], colour)
+        })
     }
 }
 
@@ -33,7 +55,7 @@ fn swatch<C: Color>(colour: C) -> impl Fn((i32, i32)) -> Rectangle<(i32, i32)> {
 
 /// Horizontal bars: a group for each name, and in it a bar for each series.
 pub fn bars(path: &Path, title: &str, unit: &str, names: &[String], series: &[Series]) -> Result<()> {
-    let area = SVGBackend::new(path, (720, 130 + 34 * names.len() as u32)).into_drawing_area();
+    let area = SVGBackend::new(path, (720, 130 + (17 * series.len().max(2) * names.len()) as u32)).into_drawing_area();
     area.fill(&WHITE)?;
     let mut chart = ChartBuilder::on(&area);
     chart.caption(title, (FONT, 20)).margin(12).x_label_area_size(42).y_label_area_size(150);
@@ -51,6 +73,7 @@ pub fn bars(path: &Path, title: &str, unit: &str, names: &[String], series: &[Se
             Rectangle::new([(0.0, top), (*value, top - height)], colour.filled())
         };
         chart.draw_series((0..).zip(&one.values).map(bar))?.label(&one.name).legend(swatch(colour));
+        chart.draw_series(one.whiskers(|at| 0.4 - at - height * (f64::from(place) + 0.5), BLACK))?;
     }
     chart
         .configure_series_labels()
@@ -84,5 +107,27 @@ pub fn distribution(path: &Path, title: &str, unit: &str, series: &[Series]) -> 
         .position(SeriesLabelPosition::UpperLeft)
         .background_style(WHITE)
         .draw()?;
+    Ok(area.present()?)
+}
+
+/// A distribution over several runs. Each series has the mean of each run's least value, of its second, and so on.
+pub fn ranks(path: &Path, title: &str, unit: &str, series: &[Series]) -> Result<()> {
+    let area = SVGBackend::new(path, (720, 380)).into_drawing_area();
+    area.fill(&WHITE)?;
+    let mut chart = ChartBuilder::on(&area);
+    chart.caption(title, (FONT, 20)).margin(12).x_label_area_size(42).y_label_area_size(55);
+    let mut chart = chart.build_cartesian_2d(0.0..greatest(series) * 1.5, 0.0..1.0)?;
+    let mut mesh = chart.configure_mesh();
+    mesh.max_light_lines(0).label_style((FONT, 15)).x_label_formatter(&|value| format!("{value}"));
+    mesh.x_desc(unit).y_desc("share of coflows").draw()?;
+    for ((place, one), colour) in (1..).zip(series).zip(COLOURS) {
+        let share = |count: f64| count / one.values.len() as f64;
+        let steps =
+            (0..).zip(&one.values).flat_map(|(at, value)| [at, at + 1].map(|count| (*value, share(f64::from(count)))));
+        chart.draw_series(LineSeries::new(steps, colour.stroke_width(2)))?.label(&one.name).legend(swatch(colour));
+        chart.draw_series(one.whiskers(|at| share(at + f64::from(place) / (series.len() + 1) as f64), colour))?;
+    }
+    let mut legend = chart.configure_series_labels();
+    legend.label_font((FONT, 15)).position(SeriesLabelPosition::LowerRight).background_style(WHITE).draw()?;
     Ok(area.present()?)
 }

@@ -1,10 +1,14 @@
-//! `cargo xtask eval`: the paper's evaluation, in the lab. It writes docs/results/.
+//! `cargo xtask eval`: the paper's evaluation, and more. It writes docs/results/.
 
 mod accuracy;
 mod charts;
+mod interval;
 mod overhead;
+mod simulated;
+mod steered;
 
 use std::fs;
+use std::path::Path;
 
 use anyhow::Result;
 use serde_json::Value;
@@ -24,10 +28,41 @@ struct Run {
     repeats: Repeats,
 }
 
-pub fn run(pairs: u32) -> Result<()> {
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+enum Part {
+    /// Accuracy, lead and overhead, in the lab
+    Forecasts,
+    /// The policies on real Hadoop, in the lab
+    Optimizer,
+    /// The policies on traces
+    Simulator,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct Options {
+    #[arg(default_values = ["forecasts", "optimizer", "simulator"])]
+    parts: Vec<Part>,
+    /// Timed runs of each job, with the agents and without
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    pairs: u32,
+    #[command(flatten)]
+    steered: steered::Rounds,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    let folder = workspace().join("docs/results");
+    fs::create_dir_all(&folder)?;
+    setup::binaries(true)?;
+    options.parts.iter().try_for_each(|part| match part {
+        Part::Forecasts => forecasts(options.pairs, &folder),
+        Part::Optimizer => steered::run(&options.steered, &folder),
+        Part::Simulator => simulated::run(&folder),
+    })
+}
+
+fn forecasts(pairs: u32, folder: &Path) -> Result<()> {
     let plan = Plan { is_optimised: true, ..Plan::default() };
     plan.prepare()?;
-    setup::binaries(true)?;
     let (mut runs, mut checked) = (Vec::new(), Ok(()));
     for (turn, workload) in (0..).zip(&EVALUATED) {
         let mut lab = Lab::start(&plan)?;
@@ -39,10 +74,9 @@ pub fn run(pairs: u32) -> Result<()> {
         let repeats = overhead::repeat(&mut lab, workload, turn..turn + pairs)?;
         runs.push(Run { name: workload.name, verdict: trial.verdict, dependencies, repeats });
     }
-    let (folder, provenance) = (workspace().join("docs/results"), provenance(&format!("--pairs {pairs}"), &plan)?);
-    fs::create_dir_all(&folder)?;
-    accuracy::report(&runs, &provenance, &folder)?;
-    overhead::report(&runs, &provenance, &folder)?;
+    let provenance = provenance(&format!("forecasts --pairs {pairs}"), &plan)?;
+    accuracy::report(&runs, &provenance, folder)?;
+    overhead::report(&runs, &provenance, folder)?;
     checked
 }
 

@@ -2,6 +2,7 @@
 //!
 //! It shares no parser with HadoopWatch, and HadoopWatch never sees the capture.
 
+pub mod coflows;
 mod hdfs;
 pub mod history;
 mod pairing;

@@ -6,7 +6,7 @@ use super::reader::Reader;
 use super::tcp::{Connection, host};
 use super::{Subject, WireFlow};
 
-const HEAD_END: &str = "\r\n\r\n";
+pub(super) const HEAD_END: &str = "\r\n\r\n";
 
 pub fn flows(connection: &Connection) -> Result<Vec<WireFlow>> {
     let (mut requests, mut responses) = (Reader::new(&connection.request), Reader::new(&connection.response));
@@ -60,7 +60,7 @@ fn chunks(body: &mut Reader<'_>) -> u64 {
     bytes
 }
 
-fn parameter<'a>(request: &'a str, name: &str) -> Result<&'a str> {
+pub(super) fn parameter<'a>(request: &'a str, name: &str) -> Result<&'a str> {
     let mut words = request.split(['?', '&', ' ']);
     words.find_map(|word| word.strip_prefix(name)?.strip_prefix('=')).with_context(|| format!("no {name} in a request"))
 }

@@ -1,4 +1,4 @@
-//! Puts TCP streams together again, with the time at which each byte first left its sender.
+//! Puts TCP streams together again, with the time at which each byte was first seen.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -48,6 +48,11 @@ impl Connection {
 impl Stream {
     pub fn time_of(&self, offset: usize) -> Option<i64> {
         self.sent.get(self.sent.partition_point(|(end, _)| *end <= offset)).map(|(_, time_us)| *time_us)
+    }
+
+    /// When the last byte that was still missing was seen.
+    pub fn completed_us(&self) -> Option<i64> {
+        self.sent.iter().map(|(_, time_us)| *time_us).max()
     }
 
     fn of(segments: Vec<Segment>) -> Result<Self> {

@@ -1,4 +1,4 @@
-//! Captures each packet once, as it leaves its sender.
+//! Captures each packet once, at one of its ends.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -13,12 +13,22 @@ use crate::shell::wait_for;
 /// tcpdump takes packets from the kernel in blocks, and gets a part-filled one after a second.
 const LAST_BLOCK: Duration = Duration::from_millis(2500);
 
+#[derive(Clone, Copy)]
+pub enum Side {
+    Sender,
+    Receiver,
+}
+
 impl Lab {
-    pub fn start_capture(&mut self) -> Result<()> {
+    pub fn start_capture(&mut self, side: Side) -> Result<()> {
         for node in NODES {
             let mut tcpdump = self.on(node, "tcpdump");
-            tcpdump.args(["-n", "-p", "-i", "eth0", "-B", "262144", "-Z", "root", "-w", "sent.pcap"]);
-            tcpdump.arg(format!("tcp and src host {}", node.address()));
+            tcpdump.args(["-n", "-p", "-i", "eth0", "-B", "262144", "-Z", "root", "-w", "tcp.pcap"]);
+            let end = match side {
+                Side::Sender => "src",
+                Side::Receiver => "dst",
+            };
+            tcpdump.arg(format!("tcp and {end} host {}", node.address()));
             self.spawn(node, "tcpdump", tcpdump)?;
         }
         wait_for("tcpdump to listen", Duration::from_secs(60), || {
@@ -39,6 +49,6 @@ impl Lab {
                 node.name
             );
         }
-        Ok(NODES.iter().map(|node| self.file(*node, "sent.pcap")).collect())
+        Ok(NODES.iter().map(|node| self.file(*node, "tcp.pcap")).collect())
     }
 }

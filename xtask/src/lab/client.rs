@@ -1,7 +1,7 @@
 //! Runs Hadoop's clients on the master, showing their progress.
 
 use std::io::{BufRead, BufReader};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -32,9 +32,7 @@ impl Lab {
         let bar = ProgressBar::new_spinner().with_prefix(what.to_owned());
         bar.set_style(ProgressStyle::with_template("{spinner:>6}  {prefix} {msg}")?);
         bar.enable_steady_tick(Duration::from_millis(120));
-        let mut client = self.on(MASTER, "timeout");
-        client.args(["900", "hadoop"]).args(line.split_whitespace());
-        let mut client = client.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
+        let mut client = self.client(line).spawn()?;
         let (mut printed, mut job) = (String::new(), None);
         for line in BufReader::new(client.stderr.take().context("no stderr")?).lines() {
             let line = line?;
@@ -42,16 +40,52 @@ impl Lab {
                 bar.set_message(format!("map {progress}"));
                 meanwhile(self, progress.split('%').next().unwrap_or_default().parse()?)?;
             }
-            job = line.split_once("Running job: ").map(|(_, id)| id.to_owned()).or(job);
+            job = job_in(&line).or(job);
             printed = printed + &line + "\n";
         }
         bar.finish_and_clear();
         ensure!(client.wait()?.success(), "`hadoop {line}` failed:\n{printed}");
         if let Some(job) = &job {
-            // The job's master goes on writing its history after the client has returned.
-            wait_for("the job's master to end", Duration::from_secs(120), || Ok(self.has_finished(job)))?;
+            self.wait_for_master(job)?;
         }
         eprintln!("{:>6}  {what} ({:.0?})", "ok", bar.elapsed());
         Ok(job)
     }
+
+    /// Submits each job after its delay, and gives their ids when all have ended.
+    pub fn run_together(&self, jobs: &[(Duration, String)]) -> Result<Vec<String>> {
+        let run = |delay: Duration, line: &str, mut client: Command| {
+            std::thread::sleep(delay);
+            let output = client.output()?;
+            let printed = String::from_utf8_lossy(&output.stderr);
+            ensure!(output.status.success(), "`hadoop {line}` failed:\n{printed}");
+            printed.lines().find_map(job_in).context("the client named no job")
+        };
+        let ids: Vec<String> = std::thread::scope(|scope| {
+            let clients = jobs.iter().map(|(delay, line)| scope.spawn(move || run(*delay, line, self.client(line))));
+            clients
+                .collect::<Vec<_>>()
+                .into_iter()
+                .map(|one| one.join().ok().context("a client panicked")?)
+                .collect::<Result<_>>()
+        })?;
+        ids.iter().try_for_each(|id| self.wait_for_master(id))?;
+        Ok(ids)
+    }
+
+    fn client(&self, line: &str) -> Command {
+        let mut client = self.on(MASTER, "timeout");
+        client.args(["900", "hadoop"]).args(line.split_whitespace());
+        client.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
+        client
+    }
+
+    /// A job's master goes on writing its history after the client has returned.
+    fn wait_for_master(&self, job: &str) -> Result<()> {
+        wait_for("the job's master to end", Duration::from_secs(120), || Ok(self.has_finished(job)))
+    }
+}
+
+fn job_in(line: &str) -> Option<String> {
+    line.split_once("Running job: ").map(|(_, id)| id.to_owned())
 }

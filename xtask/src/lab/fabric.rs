@@ -24,6 +24,7 @@ pub const WORKERS: [Node; 4] = [
     Node { name: "worker4", leaf: 2, port: 4 },
 ];
 pub const NODES: [Node; 5] = [MASTER, WORKERS[0], WORKERS[1], WORKERS[2], WORKERS[3]];
+pub const SWITCHES: [&str; 4] = ["leaf1", "leaf2", "spine1", "spine2"];
 const LEAVES: [u8; 2] = [1, 2];
 const SPINES: [u8; 2] = [1, 2];
 
@@ -37,6 +38,17 @@ impl Node {
 pub fn racks() -> String {
     let rows = |node: &Node| format!("{0} /leaf{2}\n{1} /leaf{2}\n", node.name, node.address(), node.leaf);
     NODES.iter().map(rows).collect()
+}
+
+/// The same network, as HadoopWatch's topology file.
+pub fn topology(host_mbps: u32, uplink_mbps: u32) -> String {
+    let leaf = |leaf: u8| {
+        let hosts: Vec<&str> = NODES.iter().filter(|node| node.leaf == leaf).map(|node| node.name).collect();
+        let via = SPINES.map(|spine| format!("spine{spine} = ['10.78.{leaf}{spine}.2']")).join(", ");
+        format!("[[leaf]]\nname = 'leaf{leaf}'\nhosts = {hosts:?}\nvia = {{ {via} }}\n")
+    };
+    let spines = SPINES.map(|spine| format!("[[spine]]\nname = 'spine{spine}'\n")).concat();
+    format!("host-mbps = {host_mbps}\nuplink-mbps = {uplink_mbps}\n{spines}{}", LEAVES.map(leaf).concat())
 }
 
 pub fn build(sandbox: &Sandbox) -> Result<()> {
@@ -60,8 +72,7 @@ fn name_hosts(sandbox: &Sandbox) -> Result<()> {
 
 fn script() -> Result<String> {
     let mut out = String::new();
-    let switches = LEAVES.map(|n| format!("leaf{n}")).into_iter().chain(SPINES.map(|n| format!("spine{n}")));
-    for switch in switches {
+    for switch in SWITCHES {
         writeln!(
             out,
             "ip netns add {switch}

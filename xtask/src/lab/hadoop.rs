@@ -79,8 +79,17 @@ impl Lab {
 
     /// Whether the scheduler has closed the job's account.
     pub fn has_finished(&self, job: &str) -> bool {
-        let summary = format!("appId={},", job.replace("job", "application"));
-        self.plan.release.has_trackers() || self.log(MASTER, RESOURCEMANAGER.0).contains(&summary)
+        self.plan.release.has_trackers() || self.job_seconds(job).is_some()
+    }
+
+    /// From submission to the end, by the ResourceManager's summary of a finished job.
+    pub fn job_seconds(&self, job: &str) -> Option<f64> {
+        let log = self.log(MASTER, RESOURCEMANAGER.0);
+        let (_, summary) = log.split_once(&format!("appId={},", job.replace("job", "application")))?;
+        let millis = |name: &str| {
+            summary.lines().next()?.split(',').find_map(|field| field.strip_prefix(name)?.parse::<f64>().ok())
+        };
+        Some((millis("finishTime=")? - millis("startTime=")?) / 1e3)
     }
 
     pub fn log(&self, node: Node, daemon: &str) -> String {

@@ -7,6 +7,7 @@ mod hadoop;
 mod process;
 pub mod release;
 mod sandbox;
+pub mod steering;
 mod watch;
 
 use std::path::PathBuf;
@@ -14,6 +15,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
+pub use self::capture::Side;
 use self::fabric::Node;
 use self::process::Process;
 use self::release::Release;
@@ -32,13 +34,15 @@ pub struct Plan {
     pub has_keys: bool,
     /// Runs HadoopWatch's release build.
     pub is_optimised: bool,
+    /// Lets the agents mark packets, for [`Lab::steer`].
+    pub is_marking: bool,
 }
 
 impl Plan {
     /// Installs and fetches what the lab needs, and gives Hadoop's folder.
     pub fn prepare(&self) -> Result<PathBuf> {
         setup::require_root()?;
-        setup::programs(&[("ip", "iproute2"), ("sysctl", "procps"), ("tcpdump", "tcpdump")])?;
+        setup::programs(&[("ip", "iproute2"), ("sysctl", "procps"), ("tcpdump", "tcpdump"), ("nft", "nftables")])?;
         self.release.fetch()
     }
 }
@@ -48,6 +52,8 @@ pub struct Lab {
     plan: Plan,
     sandbox: Sandbox,
     processes: Vec<Process>,
+    /// The options from which the switches' present rules were made.
+    rules: Option<String>,
 }
 
 impl Lab {
@@ -65,7 +71,7 @@ impl Lab {
             sandbox.mount(&workspace().join("tests/lab/bin").join(script), &format!("/run/lab/bin/{script}"))?;
         }
         step("building two leaves, two spines and five hosts", || fabric::build(&sandbox))?;
-        let mut lab = Self { plan: plan.clone(), sandbox, processes: Vec::new() };
+        let mut lab = Self { plan: plan.clone(), sandbox, processes: Vec::new(), rules: None };
         lab.configure_hadoop()?;
         if plan.has_keys {
             let mut keytool = lab.on(fabric::MASTER, "/run/lab/java/bin/keytool");
@@ -82,6 +88,13 @@ impl Lab {
     pub fn on(&self, node: Node, program: &str) -> Command {
         let mut command = self.sandbox.command("on");
         command.args([node.name, program]);
+        command
+    }
+
+    /// A command in a switch's or a host's network namespace.
+    pub fn inside(&self, name: &str, program: &str) -> Command {
+        let mut command = self.sandbox.command("ip");
+        command.args(["netns", "exec", name, program]);
         command
     }
 

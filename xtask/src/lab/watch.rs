@@ -19,11 +19,14 @@ impl Lab {
         for name in ["hadoopwatch", "hadoopwatch-agent"] {
             self.sandbox.mount(&self.binary(name), &format!("/run/lab/bin/{name}"))?;
         }
-        let mut controller = self.on(MASTER, "hadoopwatch");
-        controller.args(["serve", "--retain", "86400", "--record", "recording.jsonl", "--listen"]);
-        controller.arg(format!("{}:9750", MASTER.address()));
-        self.spawn(MASTER, "controller", controller)?;
+        self.start_controller("--retain 86400 --record recording.jsonl")?;
         self.set_agents(true)
+    }
+
+    pub(super) fn start_controller(&mut self, options: &str) -> Result<()> {
+        let mut controller = self.on(MASTER, "hadoopwatch");
+        controller.args(["serve", "--listen", &format!("{}:9750", MASTER.address())]).args(options.split_whitespace());
+        self.spawn(MASTER, "controller", controller)
     }
 
     pub fn binary(&self, name: &str) -> PathBuf {
@@ -49,6 +52,9 @@ impl Lab {
     fn start_agent(&mut self, node: Node) -> Result<()> {
         let mut agent = self.on(node, "hadoopwatch-agent");
         agent.args(["run", "--backend", "ebpf", "--controller", CONTROLLER, "--watch", "logs", "--watch", "data"]);
+        if self.plan.is_marking {
+            agent.args(["--mark", "eth0"]);
+        }
         if self.plan.has_standby && node == STANDBY {
             agent.args(["--namespace-dir", "data/dfs/name", "--namespace-dir", "/run/lab/edits"]);
         } else if !self.plan.has_standby && node == MASTER {

@@ -1,0 +1,92 @@
+//! Writes DSCP into the packets of flows that the agent has named, for as long as it renews its lease.
+//!
+//! A mark names a file and an offset, since a flow has no ports until it starts. The call that begins a transfer
+//! binds them to its connection, before the first byte is sent.
+
+use aya_ebpf::macros::map;
+use aya_ebpf::maps::{Array, HashMap, LruHashMap};
+use aya_ebpf::programs::TcContext;
+use hadoopwatch_ebpf::{Connection, NAME_BYTES, Subject, interest};
+
+use crate::kernel::{self, File, settings};
+use crate::watched;
+
+const ETHER_TYPE: usize = 12;
+const IP: usize = 14;
+const IPV4: u16 = 0x0800;
+const IPV6: u16 = 0x86dd;
+const IPV4_CHECKSUM: usize = IP + 10;
+const TCP: u8 = 6;
+const SYN: u8 = 2;
+
+/// The transfer that each connection last began. The agent chooses the size of this and the next.
+#[map]
+static BINDINGS: LruHashMap<Connection, Subject> = LruHashMap::with_max_entries(1, 0);
+
+#[map]
+static MARKS: HashMap<Subject, u8> = HashMap::with_max_entries(1, 0);
+
+/// When the marks lapse, on CLOCK_MONOTONIC.
+#[map]
+static LEASE: Array<u64> = Array::with_max_entries(1, 0);
+
+#[inline(always)]
+pub fn is_on() -> bool {
+    settings().is_marking != 0
+}
+
+#[inline(never)]
+pub fn bind(file: File, offset: u64, socket: File) -> bool {
+    let Some(connection) = socket.connection() else { return false };
+    let (dentry, mut name) = (file.dentry(), [0; NAME_BYTES]);
+    if watched::interest_in(dentry) & interest::NAMED_BY_FOLDER == 0 { dentry } else { dentry.parent() }
+        .name(&mut name);
+    BINDINGS.insert(connection, Subject::of_file(&name, offset, &connection.peer), 0).is_ok()
+}
+
+/// `None` leaves the packet as it is. So does a DSCP that somebody else has set.
+#[inline(always)]
+pub fn apply(packet: &TcContext) -> Option<()> {
+    if kernel::now_ns() >= *LEASE.get(0)? {
+        return None;
+    }
+    match u16::from_be(packet.load(ETHER_TYPE).ok()?) {
+        IPV4 => {
+            let header: [u8; 20] = packet.load(IP).ok()?;
+            let [version, service, .., a, b, c, d] = header;
+            let is_later_fragment = (header[6] & 0x1f) | header[7] != 0;
+            if version >> 4 != 4 || service >> 2 != 0 || header[9] != TCP || is_later_fragment {
+                return None;
+            }
+            let dscp = dscp(packet, IP + 4 * usize::from(version & 15), kernel::mapped([a, b, c, d]))?;
+            let [old, new] = [service, service | dscp << 2].map(|service| u16::from_ne_bytes([version, service]));
+            packet.store(IP, &new, 0).ok()?;
+            packet.l3_csum_replace(IPV4_CHECKSUM, old.into(), new.into(), 2).ok()
+        }
+        IPV6 => {
+            let header: [u8; 8] = packet.load(IP).ok()?;
+            // The version, six bits of DSCP, two of ECN, and four of the flow label.
+            let first = u16::from_be_bytes([header[0], header[1]]);
+            if first >> 6 != 6 << 6 || header[6] != TCP {
+                return None;
+            }
+            let dscp = dscp(packet, IP + 40, packet.load(IP + 24).ok()?)?;
+            packet.store(IP, &(first | u16::from(dscp) << 6).to_be(), 0).ok()
+        }
+        _ => None,
+    }
+}
+
+#[inline(always)]
+fn dscp(packet: &TcContext, tcp: usize, peer: [u8; 16]) -> Option<u8> {
+    let [a, b, c, d, .., flags]: [u8; 14] = packet.load(tcp).ok()?;
+    let connection = Connection { peer, own_port: u16::from_be_bytes([a, b]), peer_port: u16::from_be_bytes([c, d]) };
+    if flags & SYN != 0 {
+        // An earlier connection may have had these ports.
+        let _ = BINDINGS.remove(connection);
+        return None;
+    }
+    let bound = kernel::entry(BINDINGS.get_ptr_mut(connection)).copied();
+    let subject = bound.unwrap_or_else(|| Subject::of_connection(&connection));
+    kernel::entry(MARKS.get_ptr_mut(subject)).map(|dscp| *dscp & 63)
+}

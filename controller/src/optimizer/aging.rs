@@ -1,0 +1,46 @@
+//! Notices what is being starved, as the paper's section V-C does: by its rate over the last period.
+
+use std::collections::HashMap;
+
+/// Of the rate of its sender's link.
+const STARVED_BELOW: f64 = 0.05;
+const MOST_BOOST: i32 = 30;
+
+pub struct Aging {
+    period: f64,
+    watched: HashMap<u64, Watch>,
+}
+
+struct Watch {
+    since: f64,
+    sent: f64,
+    boost: i32,
+    seen: f64,
+}
+
+impl Aging {
+    pub fn new(period: f64) -> Self {
+        Self { period, watched: HashMap::new() }
+    }
+
+    /// Rises by one for each period of starvation, and falls by one for each other. `link_rate` is zero for
+    /// something that is not trying to send.
+    pub fn boost(&mut self, id: u64, sent: f64, link_rate: f64, now: f64) -> i32 {
+        let watch = self.watched.entry(id).or_insert(Watch { since: now, sent, boost: 0, seen: now });
+        let elapsed = now - watch.since;
+        if link_rate == 0.0 && watch.boost == 0 {
+            (watch.since, watch.sent) = (now, sent);
+        } else if elapsed >= self.period {
+            let is_starved = (sent - watch.sent).abs() / elapsed < STARVED_BELOW * link_rate;
+            watch.boost = (watch.boost + if is_starved { 1 } else { -1 }).clamp(0, MOST_BOOST);
+            (watch.since, watch.sent) = (now, sent);
+        }
+        watch.seen = now;
+        watch.boost
+    }
+
+    /// Forgets what this round did not ask about.
+    pub fn sweep(&mut self, now: f64) {
+        self.watched.retain(|_, watch| watch.seen == now);
+    }
+}

@@ -1,0 +1,116 @@
+//! A topology with its hosts and links numbered, for the policies' arithmetic.
+//!
+//! A link carries one direction. A port is a host's link, or all of a leaf's uplinks taken together. Both are
+//! numbered in one series: the hosts' links, then the leaves' ports, then the links of each leaf and spine.
+
+use std::collections::HashMap;
+
+use super::Flow;
+use crate::topology::Topology;
+
+pub struct Fabric {
+    /// Of each link and port.
+    pub rates: Vec<f64>,
+    /// The last class that the switches have.
+    pub classes: u32,
+    /// Whether policies may choose spines.
+    pub is_routed: bool,
+    /// The bandwidth-delay product. A smaller flow is a mouse.
+    pub mouse_bytes: f64,
+    /// Each host's leaf. A host on none is limited by its own link only.
+    homes: Vec<Option<usize>>,
+    leaves: usize,
+    spines: usize,
+}
+
+/// Stands for no limit, and keeps sums finite.
+const UNLIMITED: f64 = 1e18;
+
+impl Fabric {
+    /// `resolve` turns a name in the topology into the one that `hosts` would have.
+    pub fn new<'a>(topology: &'a Topology, hosts: &[impl AsRef<str>], resolve: impl Fn(&'a str) -> &'a str) -> Self {
+        let mut listed = HashMap::new();
+        for (at, leaf) in topology.leaves.iter().enumerate() {
+            listed.extend(leaf.hosts.iter().map(|(name, rate)| (resolve(name), (at, *rate))));
+        }
+        let places: Vec<_> = hosts.iter().map(|host| listed.get(host.as_ref())).collect();
+        let spines = topology.spines.len().max(1);
+        let access = places.iter().map(|place| place.and_then(|(_, rate)| *rate).unwrap_or(topology.host_rate));
+        let uplinks = topology.leaves.iter().map(|leaf| leaf.uplink_rate.unwrap_or(UNLIMITED));
+        let pooled = uplinks.clone().map(|rate| rate * spines as f64);
+        let single = uplinks.flat_map(|rate| std::iter::repeat_n(rate, spines));
+        Self {
+            rates: access.chain(pooled).chain(single).flat_map(|rate| [rate; 2]).collect(),
+            classes: u32::MAX,
+            is_routed: spines > 1,
+            mouse_bytes: topology.host_rate * topology.round_trip_seconds,
+            homes: places.iter().map(|place| place.map(|(leaf, _)| *leaf)).collect(),
+            leaves: topology.leaves.len(),
+            spines,
+        }
+    }
+
+    pub fn spines(&self) -> u8 {
+        self.spines as u8
+    }
+
+    pub fn has_leaves(&self) -> bool {
+        self.leaves > 0
+    }
+
+    pub fn is_listed(&self, host: usize) -> bool {
+        self.homes[host].is_some()
+    }
+
+    pub fn sending(host: u32) -> usize {
+        2 * host as usize
+    }
+
+    pub fn receiving(host: u32) -> usize {
+        2 * host as usize + 1
+    }
+
+    /// The two leaves of a flow that crosses a spine.
+    #[inline]
+    fn leaves_of(&self, flow: &Flow) -> Option<(usize, usize)> {
+        let (from, to) = (self.homes[flow.src as usize]?, self.homes[flow.dst as usize]?);
+        (from != to).then_some((from, to))
+    }
+
+    pub fn crosses(&self, flow: &Flow) -> bool {
+        self.leaves_of(flow).is_some()
+    }
+
+    #[inline]
+    pub fn ports(&self, flow: &Flow, mut each: impl FnMut(usize)) {
+        each(Self::sending(flow.src));
+        each(Self::receiving(flow.dst));
+        if let Some((from, to)) = self.leaves_of(flow) {
+            each(2 * (self.homes.len() + from));
+            each(2 * (self.homes.len() + to) + 1);
+        }
+    }
+
+    /// The links up to a spine and down from it.
+    #[inline]
+    pub fn through(&self, flow: &Flow, spine: u8) -> Option<[usize; 2]> {
+        let link = |leaf: usize| 2 * (self.homes.len() + self.leaves + leaf * self.spines + usize::from(spine));
+        self.leaves_of(flow).map(|(from, to)| [link(from), link(to) + 1])
+    }
+
+    /// Without a spine, only the hosts' own.
+    #[inline]
+    pub fn links(&self, flow: &Flow) -> impl Iterator<Item = usize> + Clone + use<> {
+        let middle = flow.spine.and_then(|spine| self.through(flow, spine));
+        [Self::sending(flow.src), Self::receiving(flow.dst)].into_iter().chain(middle.into_iter().flatten())
+    }
+
+    /// Each port's part of a byte that goes from any host to any other.
+    pub fn even_spread(&self) -> Vec<(usize, f64)> {
+        let hosts = self.homes.len();
+        let mut shares = vec![0.0; self.leaves];
+        self.homes.iter().flatten().for_each(|leaf| shares[*leaf] += 1.0 / hosts as f64);
+        let crossing = shares.into_iter().map(|share| share * (1.0 - share));
+        std::iter::repeat_n(1.0 / hosts as f64, hosts).chain(crossing).flat_map(|part| [part; 2]).enumerate().collect()
+    }
+}

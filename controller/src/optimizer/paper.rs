@@ -1,0 +1,92 @@
+//! HadoopOptimizer, from the paper's section V-C. docs/optimizer.md lists the choices that the paper leaves open.
+
+use super::aging::Aging;
+use super::routing::{Burden, Router};
+use super::{Coflow, Fabric, Flow, Policy};
+
+const MICE: u32 = 0;
+const HIGH: u32 = 1;
+const LOW: u32 = 2;
+/// What is left of a link beside the mice's share.
+const RESIDUAL: f64 = 0.95;
+const AGING_SECONDS: f64 = 5.0;
+
+pub struct Paper {
+    k: f64,
+    aging: Aging,
+}
+
+impl Policy for Paper {
+    fn decide(&mut self, fabric: &Fabric, coflows: &mut [Coflow], now: f64) {
+        if fabric.is_routed {
+            route(fabric, coflows);
+        }
+        let mut sped_up = Vec::new();
+        for coflow in coflows {
+            let low = LOW.min(fabric.classes);
+            coflow.flows.iter_mut().for_each(|flow| flow.class = if flow.is_mouse { MICE } else { low });
+            sped_up.extend(self.size(fabric, coflow, now).map(|size| (size, coflow)));
+        }
+        self.aging.sweep(now);
+        sped_up.sort_by(|one, other| one.0.total_cmp(&other.0));
+        let mut has_high = vec![false; fabric.rates.len()];
+        for (_, coflow) in sped_up {
+            for flow in coflow.flows.iter_mut().filter(|flow| is_active_elephant(flow)) {
+                if fabric.links(flow).all(|link| !has_high[link]) {
+                    fabric.links(flow).for_each(|link| has_high[link] = true);
+                    flow.class = HIGH.min(fabric.classes);
+                }
+            }
+        }
+    }
+}
+
+impl Paper {
+    pub fn new(k: f64) -> Self {
+        Self { k, aging: Aging::new(AGING_SECONDS) }
+    }
+
+    /// The mean that its active flows have left, if it is to be sped up. Each step of aging halves that.
+    fn size(&mut self, fabric: &Fabric, coflow: &mut Coflow, now: f64) -> Option<f64> {
+        let active = || coflow.flows.iter().filter(|flow| is_active_elephant(flow));
+        let link_rate = active().next().map_or(0.0, |flow| fabric.rates[Fabric::sending(flow.src)]);
+        let boost = self.aging.boost(coflow.id, coflow.sent, link_rate, now);
+        let all = coflow.flows.len() + coflow.past_flows as usize + coflow.future_flows as usize;
+        let waiting = coflow.flows.iter().filter(|flow| !flow.has_started).count() + coflow.future_flows as usize;
+        // Less a hair, or 0.1 of 30 would round up to 4.
+        let tail = (self.k * all as f64 - 1e-9).ceil().max(1.0) as usize;
+        if link_rate == 0.0 || waiting >= tail && boost == 0 {
+            coflow.reason = format!("{waiting} of {all} flows have not started; speed-up is for the last {tail}");
+            return None;
+        }
+        let mean = active().map(|flow| flow.left).sum::<f64>() / active().count() as f64;
+        coflow.reason = format!("sped up: its active flows have {mean:.0} bytes left on average; aged {boost} times");
+        Some(mean * 0.5f64.powi(boost))
+    }
+}
+
+fn is_active_elephant(flow: &Flow) -> bool {
+    flow.has_started && !flow.is_mouse && flow.left > 0.0
+}
+
+/// Largest first, started or only forecast, which is what reserves a path for a larger flow to come.
+fn route(fabric: &Fabric, coflows: &mut [Coflow]) {
+    let (mut movable, mut fixed) = (Vec::new(), Vec::new());
+    for Coflow { id, flows, .. } in coflows {
+        for flow in flows.iter_mut().filter(|flow| !flow.is_mouse && fabric.crosses(flow)) {
+            if flow.is_movable() { &mut movable } else { &mut fixed }.push((*id, flow));
+        }
+    }
+    if movable.is_empty() {
+        return;
+    }
+    let mut router = Router::new(fabric);
+    fixed.iter().for_each(|(coflow, flow)| router.reserve(*coflow, flow));
+    movable.sort_by(|one, other| other.1.left.total_cmp(&one.1.left));
+    for (coflow, flow) in movable {
+        // Equations 1 and 2. The flow's own bytes count too, or all idle links would weigh nothing.
+        let volume = flow.left;
+        let weight = |link: Burden| f64::from(link.own_flows + 1) * (link.bytes + volume) / (RESIDUAL * link.rate);
+        router.place(coflow, flow, |[up, down]| weight(up) + weight(down));
+    }
+}

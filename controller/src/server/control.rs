@@ -1,0 +1,118 @@
+//! The optimizer's clock and its gRPC service: rounds, marks out, and an operator's wishes in.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use hadoopwatch_proto::control_server::Control;
+use hadoopwatch_proto::{Adjustment, Follower, Mark, Marks, OptimizerRow, now_us};
+use tokio::sync::{mpsc, watch};
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{Request, Response, Status};
+
+use super::Shared;
+use crate::steering::{Mode, Plan, Setup, Steering, Wishes};
+
+/// The pause after a round is this many times its length, within the two limits.
+const REST: u32 = 9;
+const SHORTEST_PAUSE: Duration = Duration::from_millis(100);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+/// How often marks that stay the same are confirmed.
+const RENEWAL: Duration = Duration::from_secs(1);
+
+pub(super) struct Optimizer {
+    pub setup: Setup,
+    pub wishes: watch::Sender<Wishes>,
+    pub plan: watch::Sender<Arc<Plan>>,
+    followers: AtomicU64,
+}
+
+impl Optimizer {
+    pub fn new(setup: Setup, mode: Mode) -> Self {
+        let wishes = watch::Sender::new(Wishes { mode, ..Wishes::default() });
+        Self { setup, wishes, plan: watch::Sender::default(), followers: AtomicU64::new(0) }
+    }
+
+    pub fn row(&self) -> OptimizerRow {
+        let Wishes { mode, pins } = self.wishes.borrow().clone();
+        let pins: Vec<String> = pins.iter().map(|(job, class)| format!("{job}={class}")).collect();
+        OptimizerRow {
+            mode: mode.to_string(),
+            policy: self.setup.policy.to_string(),
+            classes: self.setup.classes(),
+            pins_spines: self.setup.pins_spines(),
+            marking_hosts: self.followers.load(Ordering::Relaxed),
+            marked_flows: if mode == Mode::On { self.plan.borrow().marked_flows() as u64 } else { 0 },
+            pins: (!pins.is_empty()).then(|| pins.join(" ")),
+        }
+    }
+}
+
+/// Only a round renews the agents' leases, so marks lapse if rounds stop for any reason.
+pub(super) async fn steer(shared: Shared, mut steering: Steering) {
+    let Optimizer { setup, wishes, plan, .. } = &*shared.optimizer;
+    let mut changes = wishes.subscribe();
+    loop {
+        let (wishes, began) = (changes.borrow_and_update().clone(), Instant::now());
+        if wishes.mode == Mode::Off {
+            plan.send_replace(Arc::default());
+            let _ = changes.changed().await;
+            continue;
+        }
+        tokio::task::block_in_place(|| {
+            let gathered = setup.gather(&shared.lock().forecaster);
+            plan.send_replace(Arc::new(steering.round(setup, gathered, &wishes, now_us() as f64 / 1e6)));
+        });
+        let pause = (began.elapsed() * REST).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
+        let _ = tokio::time::timeout(pause, changes.changed()).await;
+    }
+}
+
+/// A slow agent misses rounds, and holds up nobody.
+async fn feed(optimizer: &Optimizer, host: &str, agent: &mpsc::Sender<Result<Marks, Status>>) {
+    let (mut plans, mut sent, mut sent_at) = (optimizer.plan.subscribe(), Vec::<Mark>::new(), Instant::now());
+    while let Ok(place) = agent.reserve().await {
+        let plan = Arc::clone(&plans.borrow_and_update());
+        if plan.marks(host) != sent {
+            (sent, sent_at) = (plan.marks(host).to_vec(), Instant::now());
+            place.send(Ok(Marks { marks: sent.clone(), unchanged: false }));
+        } else if !sent.is_empty() && sent_at.elapsed() >= RENEWAL {
+            sent_at = Instant::now();
+            place.send(Ok(Marks { marks: Vec::new(), unchanged: true }));
+        }
+        drop(plan);
+        tokio::select! {
+            _ = plans.changed() => {}
+            () = agent.closed() => return,
+        }
+    }
+}
+
+#[tonic::async_trait]
+impl Control for Shared {
+    type FollowStream = ReceiverStream<Result<Marks, Status>>;
+
+    async fn follow(&self, request: Request<Follower>) -> Result<Response<Self::FollowStream>, Status> {
+        let (optimizer, host) = (Arc::clone(&self.optimizer), request.into_inner().host.to_lowercase());
+        let (agent, stream) = mpsc::channel(1);
+        tokio::spawn(async move {
+            optimizer.followers.fetch_add(1, Ordering::Relaxed);
+            feed(&optimizer, &host, &agent).await;
+            optimizer.followers.fetch_sub(1, Ordering::Relaxed);
+        });
+        Ok(Response::new(ReceiverStream::new(stream)))
+    }
+
+    async fn adjust(&self, request: Request<Adjustment>) -> Result<Response<OptimizerRow>, Status> {
+        let (adjustment, mut outcome) = (request.into_inner(), Ok(()));
+        let asked = (adjustment != Adjustment::default()).then(|| format!("{adjustment:?}"));
+        tokio::task::block_in_place(|| {
+            let state = self.lock();
+            let setup = &self.optimizer.setup;
+            self.optimizer.wishes.send_modify(|wishes| outcome = wishes.adjust(adjustment, setup, &state.forecaster));
+        });
+        outcome.map_err(|error| Status::failed_precondition(error.to_string()))?;
+        asked.inspect(|asked| tracing::info!("an operator has made this change: {asked}"));
+        Ok(Response::new(self.optimizer.row()))
+    }
+}

@@ -1,0 +1,156 @@
+//! Runs a policy on the live forecasts, round by round, and turns its decisions into each host's marks.
+//!
+//! Like the forecaster, it has no I/O and no clock.
+
+mod plan;
+mod snapshot;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fmt;
+
+use anyhow::{Result, anyhow, ensure};
+use clap::ValueEnum;
+use hadoopwatch_proto::{Adjustment, Pin};
+use serde::Deserialize;
+
+pub use self::plan::Plan;
+pub use self::snapshot::Snapshot;
+use crate::forecast::Forecaster;
+use crate::optimizer::{Coflow, Fabric, Flow, Grouping, Policy, PolicyName};
+use crate::topology::{Codes, MAX_CLASSES, Topology};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Mode {
+    /// Decide nothing, and withdraw every mark
+    #[default]
+    Off,
+    /// Decide, for `decisions` to show, and mark nothing
+    DryRun,
+    On,
+}
+
+/// What is fixed when the controller starts.
+#[derive(Debug)]
+pub struct Setup {
+    pub topology: Topology,
+    /// Without them only a dry run is possible.
+    pub codes: Option<Codes>,
+    pub policy: PolicyName,
+    pub k: f64,
+    pub grouping: Grouping,
+}
+
+/// What an operator can change while it runs.
+#[derive(Clone, Debug, Default)]
+pub struct Wishes {
+    pub mode: Mode,
+    /// Classes by job.
+    pub pins: BTreeMap<String, u32>,
+}
+
+impl Setup {
+    pub fn classes(&self) -> u32 {
+        self.codes.as_ref().map_or(MAX_CLASSES as u32, Codes::classes)
+    }
+
+    pub fn pins_spines(&self) -> bool {
+        self.codes.as_ref().is_some_and(Codes::pins_spines)
+    }
+
+    pub fn allows(&self, mode: Mode) -> Result<()> {
+        ensure!(mode != Mode::On || self.codes.is_some(), "the optimizer cannot be on unless `serve` is given --dscp");
+        Ok(())
+    }
+
+    /// The part of a round that reads the forecaster.
+    pub fn gather(&self, forecaster: &Forecaster) -> (Snapshot, Fabric) {
+        let (snapshot, mut fabric) = snapshot::take(forecaster, &self.topology, self.grouping);
+        (fabric.classes, fabric.is_routed) = (self.classes(), self.pins_spines());
+        (snapshot, fabric)
+    }
+}
+
+impl Wishes {
+    /// Changes nothing if any part is refused. The pins of jobs that have ended go.
+    pub fn adjust(
+        &mut self,
+        Adjustment { mode, pin }: Adjustment,
+        setup: &Setup,
+        forecaster: &Forecaster,
+    ) -> Result<()> {
+        let parse =
+            |mode: String| Mode::from_str(&mode, true).map_err(|_| anyhow!("{mode:?} is not off, dry-run or on"));
+        let mode = mode.map_or(Ok(self.mode), parse)?;
+        setup.allows(mode)?;
+        let is_live = |job: &str| forecaster.jobs().get(job).is_some_and(|job| !job.about.state().has_ended());
+        match pin {
+            Some(Pin { job, class: Some(class) }) => {
+                ensure!(is_live(&job), "no job {job:?} is running");
+                ensure!(class <= setup.classes(), "there is no class {class}: expected 0 to {}", setup.classes());
+                self.pins.insert(job, class);
+            }
+            Some(Pin { job, class: None }) => {
+                ensure!(self.pins.remove(&job).is_some(), "{job:?} is not pinned");
+            }
+            None => {}
+        }
+        self.mode = mode;
+        self.pins.retain(|job, _| is_live(job));
+        Ok(())
+    }
+}
+
+/// What one round leaves for the next.
+pub struct Steering {
+    policy: Box<dyn Policy>,
+    /// By bundle: a coflow's flows between two hosts, which follow each other on one connection.
+    spines: HashMap<u64, u8>,
+}
+
+impl Steering {
+    pub fn new(setup: &Setup) -> Result<Self> {
+        Ok(Self { policy: setup.policy.build(setup.k)?, spines: HashMap::new() })
+    }
+
+    pub fn round(
+        &mut self,
+        setup: &Setup,
+        (mut snapshot, fabric): (Snapshot, Fabric),
+        wishes: &Wishes,
+        now: f64,
+    ) -> Plan {
+        let Snapshot { coflows, hosts, jobs, .. } = &mut snapshot;
+        let bundle =
+            |coflow: u64, flow: &Flow| snapshot::number((coflow, &hosts[flow.src as usize], &hosts[flow.dst as usize]));
+        for Coflow { id, flows, .. } in coflows.iter_mut() {
+            let started = flows.iter_mut().filter(|flow| flow.has_started);
+            started.for_each(|flow| flow.spine = self.spines.get(&bundle(*id, flow)).copied());
+        }
+        self.policy.decide(&fabric, coflows, now);
+        let mut seen = HashSet::new();
+        for Coflow { id, job, flows, reason, .. } in coflows {
+            if let Some(class) = jobs.get(job).and_then(|job| wishes.pins.get(job)) {
+                flows.iter_mut().for_each(|flow| flow.class = *class);
+                "its job is pinned".clone_into(reason);
+            }
+            for flow in flows {
+                let bundle = bundle(*id, flow);
+                // Every mark names a spine, so where the policy chooses none, a hash stands in for ECMP.
+                let spine = flow.spine.unwrap_or(((bundle >> 32) % u64::from(fabric.spines())) as u8);
+                flow.spine = (fabric.is_routed && fabric.crosses(flow) && flow.class > 0).then_some(spine);
+                if flow.spine.is_some() && seen.insert(bundle) {
+                    self.spines.insert(bundle, spine);
+                }
+            }
+        }
+        self.spines.retain(|bundle, _| seen.contains(bundle));
+        Plan::new(snapshot, setup.codes.as_ref().filter(|_| wishes.mode == Mode::On))
+    }
+}
+
+impl fmt::Display for Mode {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.to_possible_value().map_or(Ok(()), |value| to.write_str(value.get_name()))
+    }
+}
