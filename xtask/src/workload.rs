@@ -64,9 +64,10 @@ pub const UPLINK_MBPS: u32 = 4;
 
 /// No job waits for a container, tasks spread over the workers, and each has its input on its own disk. What
 /// crosses the network is then the shuffle, as in the paper.
-pub const MIX_SETTINGS: [&str; 9] = [
+pub const MIX_SETTINGS: [&str; 10] = [
     "yarn.nodemanager.resource.memory-mb=4096",
     "yarn.nodemanager.delete.debug-delay-sec=0",
+    "yarn.scheduler.capacity.schedule-asynchronously.enable=false",
     "yarn.scheduler.capacity.per-node-heartbeat.multiple-assignments-enabled=false",
     "mapreduce.map.speculative=false",
     "mapreduce.reduce.speculative=false",
