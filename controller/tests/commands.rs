@@ -43,12 +43,33 @@ fn the_matrix_is_the_sum_of_the_remote_flows() {
 }
 
 #[test]
+fn a_recording_is_simulated_with_the_coflows_that_it_shows() {
+    let output = run("simulate --trace sample/terasort.jsonl --port-rate 1000000 --queues 8 --output json");
+    let simulated: Vec<Value> = serde_json::Deserializer::from_slice(&output.stdout).into_iter().flatten().collect();
+    let shuffles = rows("coflows").into_iter().filter(|row| row["kind"] == "shuffle" && row["state"] == "done");
+    let times = shuffles.map(|coflow| {
+        let row = simulated.iter().find(|row| row["coflow"] == coflow["id"]).unwrap();
+        // Its receiver's link takes a byte each microsecond.
+        assert!(row["cct_ms"].as_f64().unwrap() * 1e3 >= coflow["observed_bytes"].as_f64().unwrap() - 1.0, "{row}");
+    });
+    assert!(times.count() > 0);
+}
+
+#[test]
 fn a_mistake_is_named() {
     for (arguments, words) in [
         ("flows --input missing.jsonl", "missing.jsonl: No such file"),
         ("flows --input Cargo.toml", "Cargo.toml: line 1: not a HadoopWatch recording"),
         ("flows --controller master:9750", "expected a URL like"),
         ("serve --config Cargo.toml", "unknown field"),
+        ("serve --optimizer on", "--dscp"),
+        ("serve --topology Cargo.toml", "Cargo.toml: TOML parse error at line 1"),
+        ("serve --dscp 1,2 --pin-spines", "at least two spines"),
+        ("serve --uplink-rate 5", "needs a --topology"),
+        ("decisions --sample", "`simulate` shows"),
+        ("rules leaf9 --dscp 1", "no switch named \"leaf9\""),
+        ("simulate --trace Cargo.toml", "Cargo.toml: line 1"),
+        ("simulate --trace sample/terasort.jsonl --policy paper --k 0", "--k 0"),
     ] {
         let output = run(arguments);
         assert_eq!(output.status.code(), Some(1));

@@ -4,3 +4,4 @@
 
 pub mod daemons;
 pub mod fixture;
+pub mod packets;

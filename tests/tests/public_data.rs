@@ -1,5 +1,5 @@
 //! Files that other projects published, against their known answers. `HADOOPWATCH_PUBLIC_DATA`
-//! names a folder with `hdfs-namespace/` and `hadoop-0.20/`; docs/lab.md says where they come from.
+//! names a folder with `coflow/`, `hdfs-namespace/` and `hadoop-0.20/`; docs/lab.md says where they come from.
 
 #![cfg(test)]
 
@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::Cursor;
 use std::path::PathBuf;
+use std::process::Command;
 
 use hadoopwatch::views::flows;
 use hadoopwatch_agent::namespace::edits::{Edit, Segment};
@@ -14,6 +15,7 @@ use hadoopwatch_agent::namespace::{Block, Entry, Tree, image};
 use hadoopwatch_proto::Kind;
 use hadoopwatch_proto::recording::Reader;
 use hadoopwatch_tests::fixture::forecaster;
+use xtask::shell::{Run, binary};
 
 fn data(name: &str) -> PathBuf {
     PathBuf::from(std::env::var_os("HADOOPWATCH_PUBLIC_DATA").expect("HADOOPWATCH_PUBLIC_DATA is not set")).join(name)
@@ -129,4 +131,25 @@ fn public_data_trace_of_hadoop_0_20_has_its_fetches_reads_and_writes() {
         *theirs.entry(cells[0]).or_insert(0) += cells[2].parse::<u64>().unwrap();
     }
     assert_eq!(ours, theirs);
+}
+
+/// The trace is simulated by the built binary. Its alone times come from another program, in steps of 8 ms.
+#[test]
+#[ignore = "needs HADOOPWATCH_PUBLIC_DATA"]
+fn public_data_facebook_trace_no_coflow_beats_its_time_alone_and_default_beats_sincronia() {
+    let reference = fs::read_to_string(data("coflow/lower_bound.csv")).unwrap();
+    let alone = reference.lines().skip(1).map(|line| line.rsplit(',').next().unwrap().parse::<f64>().unwrap());
+    let times = |policy: &str| {
+        let mut simulate = Command::new(binary("hadoopwatch"));
+        simulate.args(["simulate", "--port-rate", "131072000", "--output", "json", "--policy", policy, "--trace"]);
+        let rows = simulate.arg(data("coflow/FB2010-1Hr-150-0.txt")).text().unwrap();
+        let time = |row| serde_json::from_str::<serde_json::Value>(row).unwrap()["cct_ms"].as_f64().unwrap();
+        let mut times: Vec<f64> = rows.lines().map(time).collect();
+        assert_eq!(times.len(), 526);
+        assert!(times.iter().zip(alone.clone()).all(|(time, alone)| *time > alone - 8.0), "{policy}");
+        times.sort_by(f64::total_cmp);
+        (times.iter().sum::<f64>() / 526.0, times[499])
+    };
+    let ((mean, p95), (rival, _)) = (times("default"), times("sincronia"));
+    assert!(mean <= 21_800.0 && p95 <= 40_000.0 && mean < rival, "{mean} {p95} {rival}");
 }

@@ -77,12 +77,15 @@ pub const MIX_SETTINGS: [&str; 10] = [
     "dfs.blocksize=67108864",
 ];
 
+/// The lab has no history server, which a client that outlives its job's master would otherwise ask, and fail.
+const NO_HISTORY: &str = "-Dmapreduce.jobhistory.address=";
+
 impl Mix {
     pub fn prepare(megabytes: u64) -> String {
-        format!("example teragen -Ddfs.replication=4 {} /in/{megabytes}", megabytes * 10_000)
+        format!("example teragen {NO_HISTORY} -Ddfs.replication=4 {} /in/{megabytes}", megabytes * 10_000)
     }
 
     pub fn job(megabytes: u64) -> String {
-        format!("example terasort /in/{megabytes} /out/{megabytes}")
+        format!("example terasort {NO_HISTORY} /in/{megabytes} /out/{megabytes}")
     }
 }

@@ -71,8 +71,8 @@ impl Simulate {
         let mut fabric = Fabric::new(&topology, &workload.hosts, |host| forecaster.hosts().resolve(host));
         fabric.classes = self.queues.map_or(u32::MAX, |queues| queues - 1);
         fabric.is_routed &= !self.ecmp;
-        let unlisted: Vec<_> = (0..).zip(&workload.hosts).filter(|(at, _)| !fabric.is_listed(*at)).collect();
-        if let Some((_, host)) = unlisted.first().filter(|_| fabric.has_leaves()) {
+        let unlisted: Vec<_> = (0..).zip(&workload.hosts).filter(|(at, _)| fabric.is_stray(*at)).collect();
+        if let Some((_, host)) = unlisted.first() {
             eprintln!(
                 "warning: the topology lacks {} hosts, such as {host:?}; only their own links count",
                 unlisted.len()

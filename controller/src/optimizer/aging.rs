@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-/// Of the rate of its sender's link.
+/// Of the rate that it would have alone.
 const STARVED_BELOW: f64 = 0.05;
 const MOST_BOOST: i32 = 30;
 
+#[derive(Default)]
 pub struct Aging {
-    period: f64,
     watched: HashMap<u64, Watch>,
 }
 
@@ -19,19 +19,15 @@ struct Watch {
 }
 
 impl Aging {
-    pub fn new(period: f64) -> Self {
-        Self { period, watched: HashMap::new() }
-    }
-
-    /// Rises by one for each period of starvation, and falls by one for each other. `link_rate` is zero for
-    /// something that is not trying to send.
-    pub fn boost(&mut self, id: u64, sent: f64, link_rate: f64, now: f64) -> i32 {
+    /// Rises by one for each period of starvation, and falls by one for each other. `alone` is zero for
+    /// something that is not trying to send, or whose rate cannot be seen.
+    pub fn boost(&mut self, id: u64, sent: f64, alone: f64, period: f64, now: f64) -> i32 {
         let watch = self.watched.entry(id).or_insert(Watch { since: now, sent, boost: 0, seen: now });
         let elapsed = now - watch.since;
-        if link_rate == 0.0 && watch.boost == 0 {
+        if alone == 0.0 && watch.boost == 0 {
             (watch.since, watch.sent) = (now, sent);
-        } else if elapsed >= self.period {
-            let is_starved = (sent - watch.sent).abs() / elapsed < STARVED_BELOW * link_rate;
+        } else if elapsed >= period {
+            let is_starved = (sent - watch.sent).abs() / elapsed < STARVED_BELOW * alone;
             watch.boost = (watch.boost + if is_starved { 1 } else { -1 }).clamp(0, MOST_BOOST);
             (watch.since, watch.sent) = (now, sent);
         }

@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 
 use super::Flow;
-use crate::topology::Topology;
+use crate::topology::{HOST_RATE, Topology};
 
 pub struct Fabric {
     /// Of each link and port.
@@ -35,7 +35,8 @@ impl Fabric {
         }
         let places: Vec<_> = hosts.iter().map(|host| listed.get(host.as_ref())).collect();
         let spines = topology.spines.len().max(1);
-        let access = places.iter().map(|place| place.and_then(|(_, rate)| *rate).unwrap_or(topology.host_rate));
+        let host_rate = topology.host_rate.unwrap_or(HOST_RATE);
+        let access = places.iter().map(|place| place.and_then(|(_, rate)| *rate).unwrap_or(host_rate));
         let uplinks = topology.leaves.iter().map(|leaf| leaf.uplink_rate.unwrap_or(UNLIMITED));
         let pooled = uplinks.clone().map(|rate| rate * spines as f64);
         let single = uplinks.flat_map(|rate| std::iter::repeat_n(rate, spines));
@@ -43,7 +44,7 @@ impl Fabric {
             rates: access.chain(pooled).chain(single).flat_map(|rate| [rate; 2]).collect(),
             classes: u32::MAX,
             is_routed: spines > 1,
-            mouse_bytes: topology.host_rate * topology.round_trip_seconds,
+            mouse_bytes: host_rate * topology.round_trip_seconds,
             homes: places.iter().map(|place| place.map(|(leaf, _)| *leaf)).collect(),
             leaves: topology.leaves.len(),
             spines,
@@ -58,8 +59,9 @@ impl Fabric {
         self.leaves > 0
     }
 
-    pub fn is_listed(&self, host: usize) -> bool {
-        self.homes[host].is_some()
+    /// Whether the topology has leaves, and the host is on none.
+    pub fn is_stray(&self, host: u32) -> bool {
+        self.has_leaves() && self.homes[host as usize].is_none()
     }
 
     pub fn sending(host: u32) -> usize {

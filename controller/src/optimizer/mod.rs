@@ -36,6 +36,8 @@ pub struct Coflow {
     /// Flows that are over, and flows that are expected and not yet forecast.
     pub past_flows: u32,
     pub future_flows: u32,
+    /// Some running flow reports no progress until it ends, so a low rate says nothing.
+    pub is_unmetered: bool,
     /// Those into one host are adjacent.
     pub flows: Vec<Flow>,
     pub reason: String,
@@ -48,6 +50,8 @@ pub struct Flow {
     /// Places in the fabric's list of hosts.
     pub src: u32,
     pub dst: u32,
+    /// Tells the coflow's connections between the two hosts apart.
+    pub reader: u32,
     pub class: u32,
     pub left: f64,
     pub is_mouse: bool,
@@ -57,6 +61,11 @@ pub struct Flow {
 }
 
 impl Flow {
+    /// A coflow's flows with the same one follow each other on a connection, so they take one spine.
+    pub fn connection(&self) -> [u32; 3] {
+        [self.src, self.dst, self.reader]
+    }
+
     /// Moving a flow in flight would reorder its packets.
     pub fn is_movable(&self) -> bool {
         !self.has_started || self.spine.is_none()

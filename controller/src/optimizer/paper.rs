@@ -43,14 +43,15 @@ impl Policy for Paper {
 
 impl Paper {
     pub fn new(k: f64) -> Self {
-        Self { k, aging: Aging::new(AGING_SECONDS) }
+        Self { k, aging: Aging::default() }
     }
 
     /// The mean that its active flows have left, if it is to be sped up. Each step of aging halves that.
     fn size(&mut self, fabric: &Fabric, coflow: &mut Coflow, now: f64) -> Option<f64> {
         let active = || coflow.flows.iter().filter(|flow| is_active_elephant(flow));
         let link_rate = active().next().map_or(0.0, |flow| fabric.rates[Fabric::sending(flow.src)]);
-        let boost = self.aging.boost(coflow.id, coflow.sent, link_rate, now);
+        let owed = if coflow.is_unmetered { 0.0 } else { link_rate };
+        let boost = self.aging.boost(coflow.id, coflow.sent, owed, AGING_SECONDS, now);
         let all = coflow.flows.len() + coflow.past_flows as usize + coflow.future_flows as usize;
         let waiting = coflow.flows.iter().filter(|flow| !flow.has_started).count() + coflow.future_flows as usize;
         // Less a hair, or 0.1 of 30 would round up to 4.

@@ -33,10 +33,20 @@ impl<'a> Tally<'a> {
         self.bytes[port] += bytes;
     }
 
-    pub fn add_flows(&mut self, flows: &[Flow]) -> &mut Self {
+    #[inline]
+    pub fn add_flow(&mut self, flow: &Flow) {
         let fabric = self.fabric;
-        flows.iter().for_each(|flow| fabric.ports(flow, |port| self.add(port, flow.left)));
+        fabric.ports(flow, |port| self.add(port, flow.left));
+    }
+
+    pub fn add_flows(&mut self, flows: &[Flow]) -> &mut Self {
+        flows.iter().for_each(|flow| self.add_flow(flow));
         self
+    }
+
+    /// The seconds of the busiest port so far.
+    pub fn bottleneck(&self) -> f64 {
+        self.used.iter().fold(0.0, |most, port| most.max(self.bytes[*port] / self.fabric.rates[*port]))
     }
 
     /// The sums so far, after which it starts again.

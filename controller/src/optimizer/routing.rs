@@ -19,19 +19,19 @@ pub struct Router<'a> {
     bytes: Vec<f64>,
     /// By coflow and link.
     own: HashMap<(u64, usize), (f64, u32)>,
-    /// A coflow's flows between two hosts follow each other on one connection, so they take one spine.
-    bundles: HashMap<(u64, u32, u32), u8>,
+    /// By coflow and connection.
+    spines: HashMap<(u64, [u32; 3]), u8>,
 }
 
 impl<'a> Router<'a> {
     pub fn new(fabric: &'a Fabric) -> Self {
-        Self { fabric, bytes: vec![0.0; fabric.rates.len()], own: HashMap::new(), bundles: HashMap::new() }
+        Self { fabric, bytes: vec![0.0; fabric.rates.len()], own: HashMap::new(), spines: HashMap::new() }
     }
 
     /// Counts a flow that has its spine.
     pub fn reserve(&mut self, coflow: u64, flow: &Flow) {
         let Some(spine) = flow.spine else { return };
-        self.bundles.insert((coflow, flow.src, flow.dst), spine);
+        self.spines.insert((coflow, flow.connection()), spine);
         for link in self.fabric.through(flow, spine).into_iter().flatten().filter(|_| flow.left > 0.0) {
             self.bytes[link] += flow.left;
             let own = self.own.entry((coflow, link)).or_default();
@@ -50,7 +50,7 @@ impl<'a> Router<'a> {
             let choices = (0..self.fabric.spines()).filter_map(priced);
             choices.reduce(|best, next| if next.0 < best.0 { next } else { best }).map(|(_, spine)| spine)
         };
-        flow.spine = self.bundles.get(&(coflow, flow.src, flow.dst)).copied().or_else(cheapest);
+        flow.spine = self.spines.get(&(coflow, flow.connection())).copied().or_else(cheapest);
         self.reserve(coflow, flow);
     }
 }

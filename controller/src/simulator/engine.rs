@@ -8,7 +8,7 @@ use super::{Transfer, Workload, bound};
 use crate::optimizer::{Coflow, Fabric, Flow, Policy};
 
 /// The longest that a freed share lies idle, as a part of its coflow's span: its time alone, or its age if greater.
-const IDLE: f64 = 0.005;
+const IDLE: f64 = 0.001;
 /// With no event, the policy is still asked this often: as a part of the shortest span, and at least in seconds.
 const REVIEW: (f64, f64) = (0.05, 0.1);
 
@@ -94,8 +94,9 @@ impl<'a> Engine<'a> {
             });
             let coflow = &mut self.coflows[at];
             coflow.flows.extend(news.iter().map(|&(_, tag)| {
-                let Transfer { src, dst, bytes, .. } = planned.transfers[tag as usize];
-                Flow { tag, src, dst, left: bytes, is_mouse: bytes < self.fabric.mouse_bytes, ..Flow::default() }
+                let Transfer { src, dst, bytes, reducer, .. } = planned.transfers[tag as usize];
+                let (reader, is_mouse) = (reducer.unwrap_or(u32::MAX), bytes < self.fabric.mouse_bytes);
+                Flow { tag, src, dst, reader, left: bytes, is_mouse, ..Flow::default() }
             }));
             coflow.flows.sort_by_key(|flow| flow.dst);
             coflow.future_flows -= news.len() as u32;

@@ -104,7 +104,7 @@ impl Wishes {
 /// What one round leaves for the next.
 pub struct Steering {
     policy: Box<dyn Policy>,
-    /// By bundle: a coflow's flows between two hosts, which follow each other on one connection.
+    /// By connection.
     spines: HashMap<u64, u8>,
 }
 
@@ -121,11 +121,13 @@ impl Steering {
         now: f64,
     ) -> Plan {
         let Snapshot { coflows, hosts, jobs, .. } = &mut snapshot;
-        let bundle =
-            |coflow: u64, flow: &Flow| snapshot::number((coflow, &hosts[flow.src as usize], &hosts[flow.dst as usize]));
+        // Hosts are numbered anew in each round.
+        let connection = |coflow: u64, flow: &Flow| {
+            snapshot::number((coflow, &hosts[flow.src as usize], &hosts[flow.dst as usize], flow.reader))
+        };
         for Coflow { id, flows, .. } in coflows.iter_mut() {
             let started = flows.iter_mut().filter(|flow| flow.has_started);
-            started.for_each(|flow| flow.spine = self.spines.get(&bundle(*id, flow)).copied());
+            started.for_each(|flow| flow.spine = self.spines.get(&connection(*id, flow)).copied());
         }
         self.policy.decide(&fabric, coflows, now);
         let mut seen = HashSet::new();
@@ -135,16 +137,17 @@ impl Steering {
                 "its job is pinned".clone_into(reason);
             }
             for flow in flows {
-                let bundle = bundle(*id, flow);
+                let connection = connection(*id, flow);
                 // Every mark names a spine, so where the policy chooses none, a hash stands in for ECMP.
-                let spine = flow.spine.unwrap_or(((bundle >> 32) % u64::from(fabric.spines())) as u8);
-                flow.spine = (fabric.is_routed && fabric.crosses(flow) && flow.class > 0).then_some(spine);
-                if flow.spine.is_some() && seen.insert(bundle) {
-                    self.spines.insert(bundle, spine);
+                let spine = flow.spine.unwrap_or(((connection >> 32) % u64::from(fabric.spines())) as u8);
+                let may_cross = fabric.crosses(flow) || fabric.is_stray(flow.src) || fabric.is_stray(flow.dst);
+                flow.spine = (fabric.is_routed && may_cross && flow.class > 0).then_some(spine);
+                if flow.spine.is_some() && seen.insert(connection) {
+                    self.spines.insert(connection, spine);
                 }
             }
         }
-        self.spines.retain(|bundle, _| seen.contains(bundle));
+        self.spines.retain(|connection, _| seen.contains(connection));
         Plan::new(snapshot, setup.codes.as_ref().filter(|_| wishes.mode == Mode::On))
     }
 }

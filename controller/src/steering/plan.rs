@@ -52,6 +52,8 @@ impl Plan {
                     "; not marked until its file or connection is known"
                 } else if peers(&self.snapshot, flow).is_empty() {
                     "; not marked, since its receiver has no agent to give its address"
+                } else if detail.is_stray {
+                    "; the topology lacks one of its hosts"
                 } else {
                     ""
                 };

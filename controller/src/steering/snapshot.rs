@@ -32,6 +32,8 @@ pub(super) struct Detail {
     pub carrier: Option<Carrier>,
     /// Where the connection is known, the one address that it leads to.
     pub peer: Option<String>,
+    /// Whether the topology lacks one of its hosts.
+    pub is_stray: bool,
 }
 
 /// A number that is the same in every round.
@@ -41,19 +43,19 @@ pub(super) fn number(name: impl Hash) -> u64 {
 
 #[derive(Default)]
 struct Gathering<'a> {
-    coflows: BTreeMap<String, Draft<'a>>,
+    /// By job and name.
+    coflows: BTreeMap<(&'a str, String), Draft<'a>>,
     /// By job, local flows included.
     shuffled: HashMap<&'a str, f64>,
 }
 
 #[derive(Default)]
 struct Draft<'a> {
-    job: &'a str,
     kind: Kind,
     coflow: Coflow,
     open: Vec<Flow<'a>>,
-    /// The last to end between each two hosts. Its tail may still be in the sender's socket.
-    ended: BTreeMap<[u32; 2], Flow<'a>>,
+    /// The last to end on each connection. Its tail may still be in the sender's socket.
+    ended: BTreeMap<([u32; 2], u32), Flow<'a>>,
 }
 
 pub(super) fn take(forecaster: &Forecaster, topology: &Topology, grouping: Grouping) -> (Snapshot, Fabric) {
@@ -72,8 +74,8 @@ pub(super) fn take(forecaster: &Forecaster, topology: &Topology, grouping: Group
         snapshot.coflows.extend((unplaced > 0.0).then(|| Coflow { id: job, job, unplaced, ..Coflow::default() }));
         snapshot.jobs.insert(job, id.clone());
     }
-    for (name, Draft { job, kind, mut coflow, open, ended }) in gathering.coflows {
-        (coflow.id, coflow.job) = (number(&name), number(job));
+    for ((job, name), Draft { kind, mut coflow, open, ended }) in gathering.coflows {
+        (coflow.id, coflow.job) = (number((job, name)), number(job));
         coflow.future_flows += unseen_maps.get(job).filter(|_| kind == Kind::Shuffle).unwrap_or(&0);
         if open.is_empty() && coflow.future_flows == 0 {
             // It stays for its bytes sent, so that its job is not taken to be starved.
@@ -87,12 +89,13 @@ pub(super) fn take(forecaster: &Forecaster, topology: &Topology, grouping: Group
                 tag: snapshot.details.len() as u32,
                 src,
                 dst,
+                reader: reader(flow),
                 left: flow.pending_bytes().max(flow.is_open().into()) as f64,
                 is_mouse: (flow.forecast_bytes as f64) < fabric.mouse_bytes,
                 has_started: flow.state != State::Forecast,
                 ..optimizer::Flow::default()
             });
-            snapshot.details.push(detail(flow));
+            snapshot.details.push(detail(flow, fabric.is_stray(src) || fabric.is_stray(dst)));
         }
         coflow.flows.sort_by_key(|flow| flow.dst);
         snapshot.coflows.push(coflow);
@@ -113,17 +116,21 @@ impl<'a> Gathering<'a> {
             return;
         }
         let coflow = Coflow { arrival: f64::INFINITY, ..Coflow::default() };
-        let new = || Draft { job, kind: flow.kind, coflow, ..Draft::default() };
-        let draft = self.coflows.entry(grouping.coflow_of(&flow)).or_insert_with(new);
+        let new = || Draft { kind: flow.kind, coflow, ..Draft::default() };
+        let draft = self.coflows.entry((job, grouping.coflow_of(&flow))).or_insert_with(new);
         let known = flow.forecast_us.or(flow.started_us).map_or(f64::INFINITY, |known_us| known_us as f64 / 1e6);
         draft.coflow.arrival = draft.coflow.arrival.min(known);
         draft.coflow.sent += flow.observed_bytes.unwrap_or(0) as f64;
         match ends(&flow, hosts) {
-            Some(_) if flow.is_open() => draft.open.push(flow),
+            Some(_) if flow.is_open() => {
+                draft.coflow.is_unmetered |= flow.state == State::Active && flow.observed_bytes.is_none();
+                draft.open.push(flow);
+            }
             Some(ends) => {
                 draft.coflow.past_flows += 1;
-                if draft.ended.get(&ends).is_none_or(|last| last.started_us < flow.started_us) {
-                    draft.ended.insert(ends, flow);
+                let connection = (ends, reader(&flow));
+                if draft.ended.get(&connection).is_none_or(|last| last.started_us < flow.started_us) {
+                    draft.ended.insert(connection, flow);
                 }
             }
             None => {
@@ -132,6 +139,10 @@ impl<'a> Gathering<'a> {
             }
         }
     }
+}
+
+fn reader(flow: &Flow<'_>) -> u32 {
+    (number(flow.dst) >> 32) as u32
 }
 
 fn ends(flow: &Flow<'_>, hosts: &mut Numbering) -> Option<[u32; 2]> {
@@ -149,7 +160,7 @@ fn unseen(job: &Job, shuffled: f64) -> (u32, f64) {
     }
 }
 
-fn detail(flow: &Flow<'_>) -> Detail {
+fn detail(flow: &Flow<'_>, is_stray: bool) -> Detail {
     let (carrier, peer) = match (flow.sending, flow.src) {
         (Some(Sending::From(offset)), Some(src)) => {
             (Some(Carrier::File(FilePart { name: src.to_string(), offset })), None)
@@ -159,7 +170,7 @@ fn detail(flow: &Flow<'_>) -> Detail {
         }
         _ => (None, None),
     };
-    Detail { id: flow.id.to_string(), kind: flow.kind, carrier, peer }
+    Detail { id: flow.id.to_string(), kind: flow.kind, carrier, peer, is_stray }
 }
 
 /// A host with no agent has none, unless that is the name that it goes by.

@@ -28,6 +28,7 @@ impl DscpOptions {
     pub fn codes(&self, topology: &Topology) -> Result<Option<Codes>> {
         let per_class = if self.pin_spines { topology.spines.len() } else { 1 };
         ensure!(!self.pin_spines || per_class > 1, "--pin-spines needs a topology with at least two spines");
+        ensure!(!self.pin_spines || !self.dscp.is_empty(), "--pin-spines needs --dscp");
         for (at, value) in self.dscp.iter().enumerate() {
             ensure!((1..64).contains(value), "--dscp {value}: expected 1 to 63");
             ensure!(!self.dscp[..at].contains(value), "--dscp lists {value} twice");
@@ -81,7 +82,7 @@ mod tests {
 
     #[test]
     fn a_list_that_cannot_work_is_refused() {
-        for (dscp, pins) in [(&[0][..], false), (&[64], false), (&[8, 8], false), (&[1, 2, 3], true)] {
+        for (dscp, pins) in [(&[0][..], false), (&[64], false), (&[8, 8], false), (&[1, 2, 3], true), (&[], true)] {
             assert!(codes(dscp, pins).is_err(), "{dscp:?}");
         }
         assert!(codes(&[1, 2, 3, 4, 5, 6, 7, 8], false).is_err());

@@ -105,6 +105,10 @@ fn from_toml(file: File) -> Result<Topology> {
         if let Some(stranger) = via.keys().find(|other| !is_spine(other)) {
             bail!("leaf {name:?}: `via` names {stranger:?}, which is no spine");
         }
+        let has_two_alike = |via: &[IpAddr]| via.len() > 2 || via.len() == 2 && via[0].is_ipv4() == via[1].is_ipv4();
+        if let Some((spine, _)) = via.iter().find(|(_, via)| has_two_alike(via)) {
+            bail!("leaf {name:?}: `via` gives {spine:?} two addresses of one family");
+        }
         let is_neighbour = |other: &String| is_spine(other) || hosts.contains_key(&other.to_lowercase());
         if let Some(stranger) = devices.keys().find(|other| !is_neighbour(other)) {
             bail!("leaf {name:?}: `devices` names {stranger:?}, which is neither a spine nor one of its hosts");
@@ -114,7 +118,7 @@ fn from_toml(file: File) -> Result<Topology> {
     }
     let usual = Topology::default();
     Ok(Topology {
-        host_rate: file.host_mbps.map_or(usual.host_rate, |rate| rate.0),
+        host_rate: file.host_mbps.map(|rate| rate.0),
         round_trip_seconds: file.round_trip_us.map_or(usual.round_trip_seconds, |micros| f64::from(micros) / 1e6),
         leaves,
         spines: file.spine,
@@ -133,7 +137,7 @@ mod tests {
     #[test]
     fn rates_are_the_nearest_that_is_given() {
         let topology = parse(TOML).unwrap();
-        assert_eq!(topology.host_rate, 1e6);
+        assert_eq!(topology.host_rate, Some(1e6));
         assert_eq!(topology.leaves[0].uplink_rate, Some(2e6));
         assert_eq!(topology.leaves[0].hosts, [("a".into(), Some(1e7)), ("b".into(), None)].into());
     }
@@ -158,6 +162,7 @@ mod tests {
             ("leaf = [{name='x', hosts=['a']}, {name='y', hosts=['A']}]", "both \"x\" and \"y\""),
             ("leaf = [{name='x', hosts=[]}, {name='x', hosts=[]}]", "two switches"),
             ("leaf = [{name='x', hosts=[], via={s=['::1']}}]", "no spine"),
+            ("spine = [{name='s'}]\nleaf = [{name='x', hosts=[], via={s=['::1', '::2']}}]", "one family"),
             ("leaf = [{name='x', hosts=[], mbps={a=1}}]", "not among its hosts"),
             ("leaf = [{name='x', hosts=[], devices={a='eth0'}}]", "neither a spine"),
         ] {

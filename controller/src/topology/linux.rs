@@ -2,6 +2,7 @@
 //!
 //! The script only adds. `tc` refuses it on a device that has another program's root qdisc.
 
+use std::collections::HashSet;
 use std::fmt::Write;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -21,18 +22,29 @@ const LEAST_QUEUE_BYTES: f64 = 72e3;
 pub struct Script {
     pub apply: String,
     pub undo: String,
+    devices: HashSet<String>,
 }
 
 /// `device` is a host's. A switch's devices are in the topology.
 pub fn script(topology: &Topology, codes: &Codes, name: &str, device: Option<&str>) -> Result<Script> {
-    let mut script = Script { apply: "#!/bin/sh\nset -e\n".to_owned(), undo: "#!/bin/sh\n".to_owned() };
+    let (apply, undo) = ("#!/bin/sh\nset -e\n".to_owned(), "#!/bin/sh\n".to_owned());
+    let mut script = Script { apply, undo, devices: HashSet::new() };
+    // A qdisc holds its link to the rate that it is given, so no rate is ever guessed.
     let uplink_rate = |leaf: &Leaf| leaf.uplink_rate.with_context(|| format!("{:?} has no uplink-mbps", leaf.name));
+    let host_rate = |host: &str, own: Option<f64>| {
+        own.or(topology.host_rate).with_context(|| format!("{host:?} has no rate; give host-mbps or --port-rate"))
+    };
     if let Some(device) = device {
-        let rate = topology.leaves.iter().find_map(|leaf| *leaf.hosts.get(&name.to_lowercase())?);
-        script.queues(device, rate.unwrap_or(topology.host_rate), codes)?;
+        let listed = topology.leaves.iter().find_map(|leaf| leaf.hosts.get(&name.to_lowercase()));
+        ensure!(listed.is_some() || topology.leaves.is_empty(), "the topology has no host named {name:?}");
+        script.queues(device, host_rate(name, listed.copied().flatten())?, codes)?;
     } else if let Some(leaf) = topology.leaves.iter().find(|leaf| leaf.name == name) {
+        ensure!(
+            !topology.spines.is_empty() || topology.leaves.len() == 1,
+            "the topology does not say where the uplinks of {name:?} lead; give the switch above it as a [[spine]]"
+        );
         for (host, rate) in &leaf.hosts {
-            script.queues(towards(&leaf.devices, host), rate.unwrap_or(topology.host_rate), codes)?;
+            script.queues(towards(&leaf.devices, host), host_rate(host, *rate)?, codes)?;
         }
         for spine in &topology.spines {
             script.queues(towards(&leaf.devices, &spine.name), uplink_rate(leaf)?, codes)?;
@@ -61,6 +73,7 @@ impl Script {
             is_plain && (1..16).contains(&device.len()),
             "{device:?} is no device's name; a switch's are given under `devices` in the topology"
         );
+        ensure!(self.devices.insert(device.to_owned()), "`devices` has {device:?} towards two neighbours");
         let (on, bits) = (format!("dev {device} parent {HANDLE}:"), rate * 8.0);
         let queue_bytes = (rate * QUEUE_SECONDS).max(LEAST_QUEUE_BYTES);
         // A millisecond's worth lets a fast link keep its rate between timer ticks.
@@ -82,8 +95,8 @@ impl Script {
         Ok(writeln!(self.undo, "tc qdisc del dev {device} root handle {HANDLE}:")?)
     }
 
-    /// Only a packet that would take some uplink is moved. A spine's table empties when its link goes down, and
-    /// its packets then take the usual routes.
+    /// Only a packet that would take some uplink is moved. While an uplink has no carrier its route is passed over,
+    /// and its packets take the usual ones.
     fn routes(&mut self, topology: &Topology, leaf: &Leaf, codes: &Codes) -> Result<()> {
         let uplinks: Vec<&str> = topology.spines.iter().map(|spine| towards(&leaf.devices, &spine.name)).collect();
         let mut marking = String::new();
@@ -97,6 +110,9 @@ impl Script {
                 let (ip, header) = if address.is_ipv4() { ("ip -4", "ip") } else { ("ip -6", "ip6") };
                 let route = format!("default via {address} dev {} table {table}", uplinks[at]);
                 let rule = format!("priority {table} fwmark {table} table {table}");
+                let family = if address.is_ipv4() { "ipv4" } else { "ipv6" };
+                let setting = format!("/proc/sys/net/{family}/conf/{}/ignore_routes_with_linkdown", uplinks[at]);
+                writeln!(self.apply, "echo 1 >{setting}")?;
                 writeln!(self.apply, "{ip} route add {route}\n{ip} rule add {rule}")?;
                 writeln!(self.undo, "{ip} rule del {rule}\n{ip} route del {route}")?;
                 let leaving = format!("meta mark 0 fib daddr oifname {{ \"{}\" }}", uplinks.join("\", \""));
@@ -114,12 +130,31 @@ mod tests {
     use super::*;
     use crate::topology::DscpOptions;
 
+    fn refusal(topology: &str, name: &str, device: Option<&str>) -> String {
+        let topology = Topology::parse(topology).unwrap();
+        let codes = DscpOptions { dscp: vec![8], pin_spines: false }.codes(&topology).unwrap().unwrap();
+        script(&topology, &codes, name, device).err().unwrap().to_string()
+    }
+
     #[test]
     fn a_name_from_the_file_never_reaches_the_shell_as_code() {
         for host in ["a;b", "$(b)", "a b", "", "a-name-that-is-too-long"] {
-            let topology = Topology::parse(&format!("leaf = [{{name='l', hosts=['{host}']}}]")).unwrap();
-            let codes = DscpOptions { dscp: vec![8], pin_spines: false }.codes(&topology).unwrap().unwrap();
-            assert!(script(&topology, &codes, "l", None).is_err_and(|error| error.to_string().contains("devices")));
+            let topology = format!("host-mbps = 1\nleaf = [{{name='l', hosts=['{host}']}}]");
+            assert!(refusal(&topology, "l", None).contains("no device's name"));
+        }
+    }
+
+    #[test]
+    fn nothing_is_guessed() {
+        let twice = "host-mbps = 1\nleaf = [{name='l', hosts=['a', 'b'], devices={a='b'}}]";
+        for (topology, name, device, words) in [
+            ("a /r", "a", Some("eth0"), "has no rate"),
+            ("a /r", "/r", None, "has no rate"),
+            ("a /r\nb /s", "/r", None, "[[spine]]"),
+            (twice, "typo", Some("eth0"), "no host named"),
+            (twice, "l", None, "two neighbours"),
+        ] {
+            assert!(refusal(topology, name, device).contains(words), "{words}");
         }
     }
 }

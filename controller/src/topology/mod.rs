@@ -13,7 +13,7 @@ use serde::Deserialize;
 
 pub use self::dscp::{Codes, DscpOptions, MAX_CLASSES};
 
-/// 10 Gb/s, like every rate here in bytes a second.
+/// What policies assume where no rate is given: 10 Gb/s, like every rate here in bytes a second.
 pub const HOST_RATE: f64 = 1.25e9;
 const ROUND_TRIP_SECONDS: f64 = 200e-6;
 
@@ -21,7 +21,7 @@ const ROUND_TRIP_SECONDS: f64 = 200e-6;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Topology {
     /// For hosts that have no rate of their own, listed or not.
-    pub host_rate: f64,
+    pub host_rate: Option<f64>,
     pub round_trip_seconds: f64,
     pub leaves: Vec<Leaf>,
     pub spines: Vec<Spine>,
@@ -53,7 +53,7 @@ pub type Devices = BTreeMap<String, String>;
 
 impl Default for Topology {
     fn default() -> Self {
-        Self { host_rate: HOST_RATE, round_trip_seconds: ROUND_TRIP_SECONDS, leaves: Vec::new(), spines: Vec::new() }
+        Self { host_rate: None, round_trip_seconds: ROUND_TRIP_SECONDS, leaves: Vec::new(), spines: Vec::new() }
     }
 }
 
@@ -89,7 +89,11 @@ impl TopologyOptions {
         for (flag, rate) in [("--port-rate", self.port_rate), ("--uplink-rate", self.uplink_rate)] {
             ensure!(rate.is_none_or(|rate| (1.0..1e15).contains(&rate)), "{flag}: expected 1 to 1e15 bytes a second");
         }
-        topology.host_rate = self.port_rate.unwrap_or(topology.host_rate);
+        ensure!(
+            self.uplink_rate.is_none() || !topology.leaves.is_empty(),
+            "--uplink-rate needs a --topology with racks"
+        );
+        topology.host_rate = self.port_rate.or(topology.host_rate);
         topology.leaves.iter_mut().for_each(|leaf| leaf.uplink_rate = leaf.uplink_rate.or(self.uplink_rate));
         Ok(topology)
     }

@@ -69,7 +69,10 @@ impl Lab {
                 .map(|one| one.join().ok().context("a client panicked")?)
                 .collect::<Result<_>>()
         })?;
-        ids.iter().try_for_each(|id| self.wait_for_master(id))?;
+        for id in &ids {
+            self.wait_for_master(id)?;
+            ensure!(self.summary(id, "finalStatus").is_some_and(|status| status == "SUCCEEDED"), "{id} has failed");
+        }
         Ok(ids)
     }
 

@@ -82,14 +82,18 @@ impl Lab {
         self.plan.release.has_trackers() || self.job_seconds(job).is_some()
     }
 
-    /// From submission to the end, by the ResourceManager's summary of a finished job.
+    /// From submission to the end.
     pub fn job_seconds(&self, job: &str) -> Option<f64> {
+        let millis = |name: &str| self.summary(job, name)?.parse::<f64>().ok();
+        Some((millis("finishTime")? - millis("startTime")?) / 1e3)
+    }
+
+    /// A field of the ResourceManager's summary of a finished job.
+    pub(super) fn summary(&self, job: &str, name: &str) -> Option<String> {
         let log = self.log(MASTER, RESOURCEMANAGER.0);
         let (_, summary) = log.split_once(&format!("appId={},", job.replace("job", "application")))?;
-        let millis = |name: &str| {
-            summary.lines().next()?.split(',').find_map(|field| field.strip_prefix(name)?.parse::<f64>().ok())
-        };
-        Some((millis("finishTime=")? - millis("startTime=")?) / 1e3)
+        let mut fields = summary.lines().next()?.split(',');
+        fields.find_map(|field| field.strip_prefix(name)?.strip_prefix('=')).map(str::to_owned)
     }
 
     pub fn log(&self, node: Node, daemon: &str) -> String {

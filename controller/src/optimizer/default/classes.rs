@@ -20,8 +20,12 @@ impl Levels {
         (self.jobs_after, self.limit) = (jobs_after, None);
     }
 
-    /// `alone` is the group's bottleneck. It needs of each port the share that lets it end by then.
-    pub fn class(&mut self, group: &Ports, alone: f64) -> u32 {
+    /// A group needs of each port the share that lets it end with its bottleneck.
+    pub fn class(&mut self, group: &Ports) -> u32 {
+        let alone = group.bottleneck();
+        if alone == 0.0 {
+            return 1;
+        }
         let fitting = |&(port, seconds): &(usize, f64)| {
             let (class, needed) = self.ports[port];
             class + u32::from(needed + seconds / alone > 1.001)

@@ -1,5 +1,5 @@
 //! Our own policy. A job ends with its last flow, so it orders whole jobs, by all that they are forecast to send.
-//! Within a job, what would hold the job up goes first, and then the reducer that is nearest its end.
+//! Within a job, what would hold the job up goes first, and then the coflow that is nearest its end.
 
 mod classes;
 mod order;
@@ -12,18 +12,14 @@ use super::aging::Aging;
 use super::routing::{Burden, Router};
 use super::{Coflow, Fabric, Policy, Ports, Tally};
 
-const AGING_SECONDS: f64 = 30.0;
-/// A host holds its job up if it will be busy for this much of the time until the job's end.
-const CRITICAL: f64 = 0.8;
+/// A starved job's weight doubles each period. That is this many times its time alone, and at least these seconds.
+const AGING: (f64, f64) = (4.0, 30.0);
+/// A receiver holds its job up if it will be busy for this much of the time until the job's end.
+const CRITICAL: f64 = 0.9;
 
+#[derive(Default)]
 pub struct Foresight {
     aging: Aging,
-}
-
-impl Default for Foresight {
-    fn default() -> Self {
-        Self { aging: Aging::new(AGING_SECONDS) }
-    }
 }
 
 struct Job {
@@ -33,14 +29,12 @@ struct Job {
     boost: i32,
 }
 
-/// A coflow's flows into one host. They get one class.
+/// Flows that get one class.
+#[derive(Default)]
 struct Group {
-    coflow: usize,
-    flows: Range<usize>,
+    /// Each is a coflow, and its flows into one host.
+    parts: Vec<(usize, Range<usize>)>,
     ports: Ports,
-    alone: f64,
-    /// When its host will have all that this job and earlier ones send it.
-    drained: f64,
 }
 
 impl Policy for Foresight {
@@ -54,25 +48,25 @@ impl Policy for Foresight {
         for (place, job) in order.iter().map(|at| &jobs[*at]).enumerate() {
             job.ports.0.iter().for_each(|(port, seconds)| busy[*port] += seconds);
             let end = job.ports.0.iter().fold(0.0, |end: f64, (port, _)| end.max(busy[*port]));
-            let mut groups = groups(job, coflows, &busy, &mut tally);
-            let is_critical = |group: &Group| group.drained >= CRITICAL * end;
-            let urgency = |group: &Group| if is_critical(group) { -group.drained } else { 0.0 };
-            groups
-                .sort_by(|one, other| urgency(one).total_cmp(&urgency(other)).then(one.alone.total_cmp(&other.alone)));
+            let (critical, rest) = groups(job, coflows, |port| busy[port] >= CRITICAL * end, &mut tally);
             levels.next_job(jobs.len() - place - 1);
-            for group in &groups {
-                let class = levels.class(&group.ports, group.alone);
-                let Coflow { id, flows, .. } = &mut coflows[group.coflow];
-                let flows = &mut flows[group.flows.clone()];
-                flows.iter_mut().for_each(|flow| flow.class = class);
-                router.iter_mut().for_each(|router| route(router, *id, flows));
+            for group in [&critical].into_iter().chain(&rest) {
+                let class = levels.class(&group.ports);
+                for (coflow, range) in &group.parts {
+                    coflows[*coflow].flows[range.clone()].iter_mut().for_each(|flow| flow.class = class);
+                }
+            }
+            if let Some(router) = &mut router {
+                let mut by_urgency = job.coflows.clone();
+                by_urgency.sort_by_cached_key(|at| coflows[*at].flows.iter().map(|flow| flow.class).min());
+                by_urgency.into_iter().for_each(|at| route(router, &mut coflows[at]));
             }
             let alone = job.ports.bottleneck();
             let aged = if job.boost > 0 { ", and has been starved" } else { "" };
             let reason = format!("its job is {} of {}, with {alone:.2} s to send{aged}", place + 1, jobs.len());
             job.coflows.iter().for_each(|at| coflows[*at].reason.clone_from(&reason));
-            for group in groups.iter().filter(|group| is_critical(group)) {
-                coflows[group.coflow].reason = format!("{reason}; it holds the job up");
+            for parts in critical.parts.chunk_by(|one, next| one.0 == next.0) {
+                coflows[parts[0].0].reason.push_str("; it holds the job up");
             }
         }
     }
@@ -84,18 +78,23 @@ impl Foresight {
         coflows.iter().enumerate().for_each(|(at, coflow)| members.entry(coflow.job).or_default().push(at));
         let spread = fabric.even_spread();
         let job = |(id, members): (u64, Vec<usize>)| {
-            let (mut sent, mut unplaced, mut link_rate) = (0.0, 0.0, 0.0);
-            for coflow in members.iter().map(|at| &coflows[*at]) {
-                tally.add_flows(&coflow.flows);
-                (sent, unplaced) = (sent + coflow.sent, unplaced + coflow.unplaced);
-                if let Some(flow) = coflow.flows.iter().find(|flow| flow.has_started && flow.left > 0.0) {
-                    link_rate = fabric.rates[Fabric::sending(flow.src)];
-                }
-            }
+            let own = || members.iter().map(|at| &coflows[*at]);
+            let running = || own().flat_map(|coflow| &coflow.flows).filter(|flow| flow.has_started);
+            running().for_each(|flow| tally.add_flow(flow));
+            let (running_seconds, running_bytes) = (tally.bottleneck(), running().map(|flow| flow.left).sum::<f64>());
+            let is_metered = running_seconds > 0.0 && !own().any(|coflow| coflow.is_unmetered);
+            let rate_alone = if is_metered { running_bytes / running_seconds } else { 0.0 };
+            own()
+                .flat_map(|coflow| &coflow.flows)
+                .filter(|flow| !flow.has_started)
+                .for_each(|flow| tally.add_flow(flow));
+            let (sent, unplaced): (f64, f64) = (own().map(|one| one.sent).sum(), own().map(|one| one.unplaced).sum());
             if unplaced > 0.0 {
                 spread.iter().for_each(|(port, part)| tally.add(*port, unplaced * part));
             }
-            Job { coflows: members, ports: tally.take(), boost: self.aging.boost(id, sent, link_rate, now) }
+            let ports = tally.take();
+            let period = (AGING.0 * ports.bottleneck()).max(AGING.1);
+            Job { coflows: members, ports, boost: self.aging.boost(id, sent, rate_alone, period, now) }
         };
         let jobs = members.into_iter().map(job).collect();
         self.aging.sweep(now);
@@ -103,23 +102,38 @@ impl Foresight {
     }
 }
 
-fn groups(job: &Job, coflows: &[Coflow], busy: &[f64], tally: &mut Tally<'_>) -> Vec<Group> {
-    let mut groups = Vec::new();
+/// The job's flows into critical ports, and then what is left of each coflow, the shortest first.
+fn groups(
+    job: &Job,
+    coflows: &[Coflow],
+    is_critical: impl Fn(usize) -> bool,
+    tally: &mut Tally<'_>,
+) -> (Group, Vec<Group>) {
+    let (mut critical, mut rest) = (Group::default(), Vec::new());
     for &coflow in &job.coflows {
-        let mut start = 0;
+        let (mut start, mut own) = (0, Group::default());
         for flows in coflows[coflow].flows.chunk_by(|one, next| one.dst == next.dst) {
-            let ports = tally.add_flows(flows).take();
-            let (alone, drained) = (ports.bottleneck(), busy[Fabric::receiving(flows[0].dst)]);
-            groups.push(Group { coflow, flows: start..start + flows.len(), ports, alone, drained });
+            let group = if is_critical(Fabric::receiving(flows[0].dst)) { &mut critical } else { &mut own };
+            group.parts.push((coflow, start..start + flows.len()));
             start += flows.len();
         }
+        rest.push(own);
     }
-    groups
+    for group in rest.iter_mut().chain([&mut critical]) {
+        for (coflow, range) in &group.parts {
+            tally.add_flows(&coflows[*coflow].flows[range.clone()]);
+        }
+        group.ports = tally.take();
+    }
+    // Positive floats are ordered as their bits are.
+    rest.sort_by_cached_key(|group| group.ports.bottleneck().to_bits());
+    (critical, rest)
 }
 
-/// Spreads a group over the spines, so that it can use them all. Ties go to the spine with the least that is more
+/// Spreads a coflow over the spines, so that it can use them all. Ties go to the spine with the least that is more
 /// urgent, since less urgent traffic will yield.
-fn route(router: &mut Router<'_>, coflow: u64, flows: &mut [super::Flow]) {
+fn route(router: &mut Router<'_>, coflow: &mut Coflow) {
+    let (coflow, flows) = (coflow.id, &mut coflow.flows);
     let (mut movable, fixed): (Vec<_>, Vec<_>) = flows.iter_mut().partition(|flow| flow.is_movable());
     fixed.iter().for_each(|flow| router.reserve(coflow, flow));
     movable.sort_by(|one, other| other.left.total_cmp(&one.left));
