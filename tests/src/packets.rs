@@ -14,6 +14,7 @@ pub struct Packet {
     pub dscp: u8,
     pub ecn: u8,
     pub payload: usize,
+    pub is_reset: bool,
 }
 
 impl Packet {
@@ -33,7 +34,7 @@ impl Packet {
             NetSlice::Arp(_) => return None,
         };
         let (from, to) = ((from, tcp.source_port()).into(), (to, tcp.destination_port()).into());
-        Some(Self { from, to, dscp: class >> 2, ecn: class & 3, payload: tcp.payload().len() })
+        Some(Self { from, to, dscp: class >> 2, ecn: class & 3, payload: tcp.payload().len(), is_reset: tcp.rst() })
     }
 
     /// The last packet of a file that is still being written may be cut short, and is left out.

@@ -13,6 +13,7 @@ use xtask::shell::Run;
 use xtask::workload::{HOST_MBPS, MIX_SETTINGS, Mix, UPLINK_MBPS};
 
 const SHUFFLE_PORT: u16 = 13562;
+const DATA_PORT: u16 = 9866;
 /// Longer than the headers that go before a partition.
 const DATA_BYTES: usize = 1000;
 
@@ -47,8 +48,14 @@ fn a_shuffle_has_its_class_from_its_start_and_takes_the_spine_that_was_chosen() 
         firsts.entry((packet.from, packet.to)).or_insert(packet.dscp);
     }
     assert!(firsts.len() >= WORKERS.len() && firsts.values().all(|dscp| [5, 6].contains(dscp)), "{firsts:?}");
-    let is_a_tasks = |packet: &Packet| [SHUFFLE_PORT, 9866].contains(&packet.from.port());
-    assert!(sent.iter().all(|packet| packet.dscp == 0 || is_a_tasks(packet)));
+    // Linux answers a packet for a closed socket with a reset that has the same DSCP.
+    let marked = |packet: &&Packet| packet.dscp != 0 && !packet.is_reset;
+    let marked: BTreeSet<_> = sent.iter().filter(marked).map(|packet| (packet.from, packet.to)).collect();
+    for (from, to) in marked {
+        let has_data = |packet: &Packet| (packet.from, packet.to) == (from, to) && packet.payload > DATA_BYTES;
+        let is_an_export = to.port() == DATA_PORT && sent.iter().any(has_data);
+        assert!(is_an_export || [SHUFFLE_PORT, DATA_PORT].contains(&from.port()), "{from} to {to}");
+    }
     for (spine, dscp) in [("spine1", 5), ("spine2", 6)] {
         let carried = Packet::all_in(&lab.file(MASTER, &format!("{spine}.pcap")));
         assert_eq!(carried.iter().map(|packet| packet.dscp).collect::<BTreeSet<_>>(), [0, dscp].into(), "{spine}");
