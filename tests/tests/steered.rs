@@ -7,7 +7,6 @@ use std::process::Stdio;
 
 use hadoopwatch_tests::packets::Packet;
 use xtask::lab::fabric::{MASTER, WORKERS};
-use xtask::lab::steering::ROUTED;
 use xtask::lab::{Lab, Plan, Side};
 use xtask::shell::Run;
 use xtask::workload::{HOST_MBPS, MIX_SETTINGS, Mix, UPLINK_MBPS};
@@ -24,7 +23,7 @@ fn a_shuffle_has_its_class_from_its_start_and_takes_the_spine_that_was_chosen() 
     let plan = Plan { settings: settings.map(Into::into).collect(), is_marking: true, ..Plan::default() };
     let mut lab = Lab::start(&plan).unwrap();
     lab.run_job("TeraGen", &Mix::prepare(20), |_, _| Ok(())).unwrap();
-    lab.steer((HOST_MBPS, UPLINK_MBPS), ROUTED, "--optimizer on").unwrap();
+    lab.steer((HOST_MBPS, UPLINK_MBPS), "--optimizer on").unwrap();
     let taps = ["spine1", "spine2"].map(|spine| {
         let mut tcpdump = lab.inside(spine, "tcpdump");
         tcpdump.args(["-U", "-Z", "root", "-i", "leaf1", "-w", &format!("/run/lab/nodes/master/{spine}.pcap")]);

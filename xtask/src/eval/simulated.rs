@@ -74,7 +74,7 @@ fn simulate(case: &Case, policy: &str, queues: &str) -> Result<Value> {
     Ok(serde_json::from_str(&step(&format!("{}: {policy} {queues}", case.title), || command.text())?)?)
 }
 
-fn cases() -> Result<[Case; 4]> {
+fn cases() -> Result<[Case; 5]> {
     let data =
         std::env::var_os("HADOOPWATCH_PUBLIC_DATA").context("HADOOPWATCH_PUBLIC_DATA must name the trace's folder")?;
     let file = |name: &str, text: String| -> Result<PathBuf> {
@@ -87,6 +87,8 @@ fn cases() -> Result<[Case; 4]> {
     };
     let leaves: String = (0..4).map(leaf).collect();
     let topology = file("leaves.toml", format!("uplink-mbps = 2000\nspine = [{{name='a'}}, {{name='b'}}]\n{leaves}"))?;
+    let varied = file("varied.txt", synthetic(2, 0.4, |rng| 64.0 * 1024f64.powf(rng.f64())))?;
+    let leaf_spine = format!("{PORT_RATE} --coflows reducer --window 5 --topology {}", topology.display());
     Ok([
         Case {
             title: "Facebook",
@@ -104,8 +106,14 @@ fn cases() -> Result<[Case; 4]> {
             title: "Leaf-spine",
             about: "Synthetic: 300 jobs of 64 MiB to 64 GiB, on four leaves of eight ports with two uplinks of 2 Gb/s, \
                     at 40% load.\nA coflow is a reducer's input, fetched five at a time.",
-            trace: file("varied.txt", synthetic(2, 0.4, |rng| 64.0 * 1024f64.powf(rng.f64())))?,
-            options: format!("{PORT_RATE} --coflows reducer --window 5 --topology {}", topology.display()),
+            trace: varied.clone(),
+            options: leaf_spine.clone(),
+        },
+        Case {
+            title: "Leaf-spine, priorities alone",
+            about: "The same, with every spine left to ECMP.",
+            trace: varied,
+            options: format!("{leaf_spine} --ecmp"),
         },
         Case {
             title: "Recorded TeraSort",

@@ -10,15 +10,14 @@ use super::fabric::{self, MASTER, NODES, SWITCHES};
 use crate::shell::{Run, wait_for};
 
 const TOPOLOGY: &str = "/run/lab/conf/topology.toml";
-/// Seven classes, on two spines or on whichever ECMP picks.
-pub const ROUTED: &str = "--dscp 1,2,3,4,5,6,7,9,11,13,15,17,19,21 --pin-spines";
-pub const UNROUTED: &str = "--dscp 1,2,3,4,5,6,7";
+/// Seven classes, on two spines.
+const CODES: &str = "--dscp 1,2,3,4,5,6,7,9,11,13,15,17,19,21 --pin-spines";
 
 impl Lab {
-    /// Slows the links, and restarts the controller. `codes` is for both, and `options` for the controller alone.
-    pub fn steer(&mut self, (host_mbps, uplink_mbps): (u32, u32), codes: &str, options: &str) -> Result<()> {
+    /// Slows the links, and restarts the controller with `options`.
+    pub fn steer(&mut self, (host_mbps, uplink_mbps): (u32, u32), options: &str) -> Result<()> {
         self.sandbox.write(TOPOLOGY, &fabric::topology(host_mbps, uplink_mbps))?;
-        let shared = format!("--topology {TOPOLOGY} {codes}");
+        let shared = format!("--topology {TOPOLOGY} {CODES}");
         if let Some(earlier) = self.rules.replace(shared.clone()) {
             self.apply_rules(&format!("{earlier} --undo"))?;
         }

@@ -11,35 +11,21 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::judge::coflows;
-use crate::lab::steering::{ROUTED, UNROUTED};
 use crate::lab::{Lab, Plan, Side};
 use crate::shell::{step, target};
 use crate::workload::{HOST_MBPS, MIX_SETTINGS, MIXES, Mix, UPLINK_MBPS};
 
 struct Arm {
     name: &'static str,
-    codes: &'static str,
     options: &'static str,
-    needs_rivals: bool,
 }
 
 /// The first is the baseline. It has the same links and queues, with every packet in the first.
-const ARMS: [Arm; 5] = [
-    Arm { name: "off", codes: ROUTED, options: "--optimizer off", needs_rivals: false },
-    Arm {
-        name: "paper, k = 0.1",
-        codes: ROUTED,
-        options: "--optimizer on --policy paper --k 0.1",
-        needs_rivals: false,
-    },
-    Arm {
-        name: "paper, k = 0.2",
-        codes: ROUTED,
-        options: "--optimizer on --policy paper --k 0.2",
-        needs_rivals: false,
-    },
-    Arm { name: "default", codes: ROUTED, options: "--optimizer on", needs_rivals: false },
-    Arm { name: "default, no routing", codes: UNROUTED, options: "--optimizer on", needs_rivals: true },
+const ARMS: [Arm; 4] = [
+    Arm { name: "off", options: "--optimizer off" },
+    Arm { name: "paper, k = 0.1", options: "--optimizer on --policy paper --k 0.1" },
+    Arm { name: "paper, k = 0.2", options: "--optimizer on --policy paper --k 0.2" },
+    Arm { name: "default", options: "--optimizer on" },
 ];
 
 #[derive(Debug, clap::Args)]
@@ -103,13 +89,13 @@ pub fn run(options: &Rounds, folder: &Path) -> Result<()> {
 fn turns(rounds: u32) -> Vec<(u32, &'static Mix, &'static Arm)> {
     let turns_of = |round: u32, mix: &'static Mix| {
         let arms = ARMS.iter().cycle().skip(round as usize).take(ARMS.len());
-        arms.filter(|arm| mix.jobs.len() > 1 || !arm.needs_rivals).map(move |arm| (round, mix, arm))
+        arms.map(move |arm| (round, mix, arm))
     };
     (0..rounds).flat_map(|round| MIXES.iter().flat_map(move |mix| turns_of(round, mix))).collect()
 }
 
 fn measure(lab: &mut Lab, mix: &Mix, arm: &Arm, round: u32) -> Result<Run> {
-    lab.steer((HOST_MBPS, UPLINK_MBPS), arm.codes, arm.options)?;
+    lab.steer((HOST_MBPS, UPLINK_MBPS), arm.options)?;
     lab.start_capture(Side::Receiver)?;
     let jobs: Vec<_> =
         mix.jobs.iter().map(|(megabytes, delay)| (Duration::from_secs(*delay), Mix::job(*megabytes))).collect();
@@ -130,9 +116,9 @@ fn measure(lab: &mut Lab, mix: &Mix, arm: &Arm, round: u32) -> Result<Run> {
     Ok(Run { mix: mix.name.to_owned(), arm: arm.name.to_owned(), round, jobs, cpu_busy })
 }
 
-/// Idle, and all.
+/// Those that the lab did not want, which were idle or went to niced work, and all.
 fn cpu_ticks() -> Result<(f64, f64)> {
     let stat = fs::read_to_string("/proc/stat")?;
     let ticks: Vec<f64> = stat.split_whitespace().skip(1).take(8).map(str::parse).collect::<Result<_, _>>()?;
-    Ok((ticks.iter().skip(3).take(2).sum(), ticks.iter().sum()))
+    Ok(([1, 3, 4].iter().filter_map(|at| ticks.get(*at)).sum(), ticks.iter().sum()))
 }
