@@ -13,7 +13,7 @@ pub const MAX_DEPTH: usize = 24;
 /// Bytes of a path below its watched folder.
 pub const MAX_PATH: usize = 1024;
 pub const MAX_ROOTS: u32 = 1024;
-pub const MAX_RULES: usize = 12;
+pub const MAX_RULES: usize = 13;
 
 /// What the agent wants to hear about a file. The values combine as bits.
 pub mod interest {
@@ -27,6 +27,8 @@ pub mod interest {
     pub const OPEN: u32 = 8;
     /// All such files have one name, so a [`Subject`](crate::Subject) has that of their folder.
     pub const NAMED_BY_FOLDER: u32 = 16;
+    /// A reader takes such a file in many pieces, so a [`Subject`](crate::Subject) has the offset zero.
+    pub const ANY_OFFSET: u32 = 32;
 }
 
 /// Selects files by up to eight bytes at each end of their name. The first matching rule decides.

@@ -9,14 +9,14 @@ use anyhow::{Context, Result, ensure};
 
 use crate::activity::What;
 use crate::files::Root;
-use crate::hadoop;
+use crate::frameworks;
 use crate::probes::Probes;
 
 const OFFSET: u64 = 3;
 const BYTES: usize = 4;
 
 pub fn run(out: &mut impl Write) -> Result<()> {
-    let mut probes = Probes::attach(hadoop::RULES, 64 << 10)?;
+    let mut probes = Probes::attach(&frameworks::rules(), 64 << 10)?;
     let folder = tempfile::tempdir().context("cannot make a folder for the test files")?;
     probes.watch(&Root::open(folder.path())?)?;
     writeln!(out, "ok  the probes are attached")?;

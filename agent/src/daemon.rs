@@ -18,7 +18,7 @@ use crate::metrics::Metrics;
 use crate::probes::Probes;
 use crate::uplink::Uplink;
 use crate::watcher::Watcher;
-use crate::{hadoop, locator};
+use crate::{frameworks, locator};
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(config: Config) -> Result<()> {
@@ -30,7 +30,7 @@ pub async fn run(config: Config) -> Result<()> {
         observes: true,
         locates: config.locator.is_some(),
     };
-    let (probes, marker) = Probes::attach_marking(hadoop::RULES, config.ring_bytes, &config.mark)?;
+    let (probes, marker) = Probes::attach_marking(&frameworks::rules(), config.ring_bytes, &config.mark)?;
     let follower =
         marker.map(|marker| Follower { host: config.identity.host.clone(), marker, held: metrics.marks.clone() });
     let journal = Arc::new(Journal::new(config.identity, journal::BUDGET, Arc::clone(&metrics)));

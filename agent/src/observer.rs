@@ -11,7 +11,8 @@ use walkdir::{DirEntry, WalkDir};
 
 use crate::activity::{Activity, What};
 use crate::files::{Line, MAX_LINE, Place, Position, Root, Tail};
-use crate::hadoop::{self, Class, Format, Log};
+use crate::frameworks::{self, Class, Format, Frameworks, Log};
+use crate::hadoop;
 
 /// A job's log lets go of its descriptor after this many quiet ticks. Daemons' logs keep theirs.
 const QUIET_TICKS: u32 = 5;
@@ -24,6 +25,7 @@ impl<F: FnMut(i64, Fact)> Sink for F {}
 
 pub struct Observer<S> {
     sink: S,
+    frameworks: Frameworks,
     logs: BTreeMap<PathBuf, Followed>,
     /// Logs with more to read than one turn takes.
     behind: BTreeSet<PathBuf>,
@@ -40,14 +42,20 @@ struct Followed {
 
 impl<S: Sink> Observer<S> {
     pub fn new(sink: S) -> Self {
-        Self { sink, logs: BTreeMap::new(), behind: BTreeSet::new(), suspects: BTreeMap::new() }
+        Self {
+            sink,
+            frameworks: Frameworks::default(),
+            logs: BTreeMap::new(),
+            behind: BTreeSet::new(),
+            suspects: BTreeMap::new(),
+        }
     }
 
     pub fn handle(&mut self, Activity { place, time_us, what }: Activity) {
-        match (what, hadoop::classify(place.path())) {
+        match (what, frameworks::classify(place.path())) {
             (What::Appended, Some(Class::Log)) => self.follow(place, u64::MAX, time_us),
             (What::Published, Some(Class::Whole(format))) => self.read_or_suspect(place, format, time_us),
-            (what, _) => hadoop::served(&place, what).into_iter().for_each(|fact| (self.sink)(time_us, fact)),
+            (what, _) => self.frameworks.served(&place, what).into_iter().for_each(|fact| (self.sink)(time_us, fact)),
         }
     }
 
@@ -68,7 +76,7 @@ impl<S: Sink> Observer<S> {
             Class::CompressedLog => Err(anyhow::anyhow!("compressed: unpack it first")),
             Class::Log => {
                 let (mut tail, mut log) = (Tail::new(place.clone()), Log::at(place.path()));
-                let mut each = lines(&mut self.sink, &mut log, place.path(), time_us);
+                let mut each = lines(&mut self.sink, &mut self.frameworks, &mut log, place.path(), time_us);
                 let result = std::iter::repeat_with(|| tail.advance(&mut each)).find(|more| !matches!(more, Ok(true)));
                 tail.finish(&mut each);
                 result.transpose().map(drop).map_err(Into::into)
@@ -128,7 +136,7 @@ impl<S: Sink> Observer<S> {
     fn advance(&mut self, path: &Path, time_us: i64) {
         let Some(Followed { tail, log, quiet_ticks }) = self.logs.get_mut(path) else { return };
         let may_rest = log.is_a_jobs() && *quiet_ticks >= QUIET_TICKS;
-        let result = tail.advance(&mut lines(&mut self.sink, log, path, time_us));
+        let result = tail.advance(&mut lines(&mut self.sink, &mut self.frameworks, log, path, time_us));
         match result {
             Ok(true) => drop(self.behind.insert(path.to_owned())),
             Ok(false) if may_rest => tail.rest(),
@@ -150,19 +158,20 @@ impl<S: Sink> Observer<S> {
     }
 
     fn read(&mut self, place: &Place, format: Format, time_us: i64) -> anyhow::Result<()> {
-        hadoop::read(format, place, &mut |fact| (self.sink)(time_us, fact))
+        self.frameworks.read(format, place, &mut |fact| (self.sink)(time_us, fact))
     }
 }
 
 fn lines<'a>(
     sink: &'a mut impl Sink,
+    frameworks: &'a mut Frameworks,
     log: &'a mut Log,
     path: &'a Path,
     time_us: i64,
 ) -> impl FnMut(Position, Line<'_>) + 'a {
     move |position, line| {
         let facts = match line {
-            Line::Text(text) => log.parse(text).map_err(|error| error.to_string()),
+            Line::Text(text) => frameworks.parse(log, text).map_err(|error| error.to_string()),
             Line::TooLong => Err(format!("longer than {MAX_LINE} bytes")),
         };
         match facts {

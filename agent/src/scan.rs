@@ -8,8 +8,8 @@ use anyhow::{Context, Result};
 use hadoopwatch_proto::recording::{Entry, Writer};
 use hadoopwatch_proto::{Fact, Heartbeat, Node, micros};
 
-use crate::files::Root;
-use crate::hadoop::{self, Class};
+use crate::files::{Place, Root};
+use crate::frameworks::{self, Class};
 use crate::identity::Identity;
 use crate::observer::{self, Observer, Sink};
 
@@ -36,9 +36,13 @@ pub fn run(host: Option<String>, paths: &[PathBuf], out: impl Write) -> Result<(
         (latest_us, facts) = (latest_us.max(time_us), facts + 1);
         record(time_us, fact);
     });
+    let mut files = Vec::new();
     for path in &paths {
-        scan(&mut observer, path).with_context(|| format!("cannot scan {}", path.display()))?;
+        files.extend(find(&mut observer, path).with_context(|| format!("cannot scan {}", path.display()))?);
     }
+    // A log may say whose the other files are.
+    files.sort_by_key(|(_, class)| *class != Class::Log);
+    files.iter().for_each(|(place, class)| observer.consume(place, *class, modified_us(place.path())));
     if facts == 0 {
         eprintln!("found no index and no known log message");
     }
@@ -48,26 +52,22 @@ pub fn run(host: Option<String>, paths: &[PathBuf], out: impl Write) -> Result<(
     Ok(recording.flush()?)
 }
 
-fn scan(observer: &mut Observer<impl Sink>, path: &Path) -> Result<()> {
+fn find(observer: &mut Observer<impl Sink>, path: &Path) -> Result<Vec<(Place, Class)>> {
     if let Some(folder) = path.parent().filter(|_| !path.is_dir()) {
-        let class = hadoop::classify(path).unwrap_or(Class::Log);
-        observer.consume(&Root::open(folder)?.place(path), class, modified_us(path));
-        return Ok(());
+        return Ok(vec![(Root::open(folder)?.place(path), frameworks::classify(path).unwrap_or(Class::Log))]);
     }
-    let root = Root::open(path)?;
+    let (root, mut files) = (Root::open(path)?, Vec::new());
     for entry in observer::walk(&root) {
         match entry {
-            Ok(entry) if entry.file_type().is_dir() => {}
+            // Containers link to the files that are found elsewhere below the folder anyway.
+            Ok(entry) if entry.file_type().is_dir() || entry.path_is_symlink() => {}
             Ok(entry) => {
-                // Containers link to the files that are found elsewhere below the folder anyway.
-                if let Some(class) = hadoop::classify(entry.path()).filter(|_| !entry.path_is_symlink()) {
-                    observer.consume(&root.place(entry.path()), class, modified_us(entry.path()));
-                }
+                files.extend(frameworks::classify(entry.path()).map(|class| (root.place(entry.path()), class)));
             }
             Err(error) => observer.blame(error.path().unwrap_or(path), &error, modified_us(path)),
         }
     }
-    Ok(())
+    Ok(files)
 }
 
 fn modified_us(path: &Path) -> i64 {

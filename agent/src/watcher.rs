@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use hadoopwatch_proto::{now_us, stage};
 
 use crate::files::Root;
-use crate::hadoop;
+use crate::frameworks;
 use crate::metrics::Metrics;
 use crate::observer::{self, Observer, Sink};
 use crate::probes::Probes;
@@ -105,7 +105,7 @@ impl<S: Sink> Watcher<S> {
                         self.add_root(mounted)?;
                     }
                     devices.push(device);
-                } else if let Some(class) = hadoop::classify(entry.path()).filter(|_| entry.file_type().is_file()) {
+                } else if let Some(class) = frameworks::classify(entry.path()).filter(|_| entry.file_type().is_file()) {
                     self.observer.adopt(root.place(entry.path()), class, HISTORY_BYTES, now_us());
                     self.take_activity(Duration::ZERO)?;
                 }

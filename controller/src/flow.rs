@@ -34,6 +34,8 @@ pub struct Flow<'a> {
 pub enum Sending<'a> {
     /// From this offset in the file of the flow's `src`.
     From(u64),
+    /// From any offset in the file of this name, over a connection that all its job's tasks on the two hosts share.
+    Anywhere(&'a str),
     Connection {
         own_port: u32,
         peer: &'a str,
@@ -44,6 +46,7 @@ pub enum Sending<'a> {
 /// The logical source or destination, as in the paper's Table III.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum End<'a> {
+    /// An id that other jobs use too has its job's in front, up to a slash.
     Attempt(&'a str),
     Block(i64),
 }
@@ -56,6 +59,19 @@ pub enum FlowId<'a> {
         shuffle: u32,
         partition: u32,
         retry: u32,
+    },
+    /// What the task with the number `reader` takes from a map's output.
+    Range {
+        map: &'a str,
+        reader: u32,
+        part: u32,
+    },
+    /// What tasks that have no host yet are expected to fetch between two hosts.
+    Share {
+        job: &'a str,
+        shuffle: u32,
+        src: &'a str,
+        dst: &'a str,
     },
     /// A fetch from an output whose index was never seen.
     Fetch {
@@ -110,6 +126,11 @@ pub enum CoflowId<'a> {
         shuffle: u32,
         partition: u32,
     },
+    /// All of a shuffle that has no reader yet.
+    Shuffle {
+        job: &'a str,
+        shuffle: u32,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -122,7 +143,7 @@ pub enum Remark {
     Unforeseen,
     /// A record reader's few bytes past its split, and all that the socket buffers take with them.
     Overrun,
-    /// Output that has no blocks yet.
+    /// Output that has no blocks yet, or a shuffle's bytes that have no reader yet.
     Expected,
 }
 
@@ -171,6 +192,7 @@ impl<'a> Flow<'a> {
             (None, FlowId::Shuffle { shuffle, partition, .. }) => {
                 Some(CoflowId::Partition { job: self.job?, shuffle, partition })
             }
+            (None, FlowId::Share { job, shuffle, .. }) => Some(CoflowId::Shuffle { job, shuffle }),
             (None, _) => None,
         }
     }
@@ -179,7 +201,7 @@ impl<'a> Flow<'a> {
 impl fmt::Display for End<'_> {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Attempt(id) => to.write_str(id),
+            Self::Attempt(id) => to.write_str(id.rsplit('/').next().unwrap_or(id)),
             Self::Block(id) => write!(to, "blk_{id}"),
         }
     }
@@ -189,6 +211,8 @@ impl fmt::Display for FlowId<'_> {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Shuffle { map, partition, retry, .. } => write!(to, "{map}/{partition}.{retry}"),
+            Self::Range { map, reader, part } => write!(to, "{map}/{reader}.{part}"),
+            Self::Share { job, shuffle, src, dst } => write!(to, "{job}/{shuffle}/{src}/{dst}"),
             Self::Fetch { map, offset, started_ms } => write!(to, "{map}/+{offset}@{started_ms}"),
             Self::Import { map, part } => write!(to, "{map}/in{part}"),
             Self::Read { block, host, port, mark } => write!(to, "blk_{block}/from/{host}:{port}@{mark}"),
@@ -204,7 +228,9 @@ impl fmt::Display for CoflowId<'_> {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Into(Kind::Replication, end) => write!(to, "{end}/copies"),
+            Self::Into(_, End::Attempt(id)) => to.write_str(id),
             Self::Into(_, end) => end.fmt(to),
+            Self::Shuffle { job, shuffle } => write!(to, "{job}/{shuffle}"),
             Self::Partition { job, shuffle, partition } => write!(to, "{job}/{shuffle}/{partition}"),
         }
     }

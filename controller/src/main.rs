@@ -10,7 +10,7 @@ use hadoopwatch::steering::Mode;
 use hadoopwatch_proto::{Adjustment, Order, Pin, Question, View};
 use tracing_subscriber::EnvFilter;
 
-/// Forecasts Hadoop's network flows before their first packet.
+/// Forecasts Hadoop's and Spark's network flows before their first packet.
 #[derive(Parser)]
 #[command(version)]
 enum Command {
@@ -24,6 +24,8 @@ enum Command {
     Coflows(Query),
     /// Each job's state and traffic
     Jobs(Query),
+    /// Each shuffle's largest partition, before it is read
+    Skew(Query),
     /// Forecasts scored against what the probes then saw
     Accuracy(Query),
     /// Each host's agent; exits with 3 if one is degraded or silent
@@ -101,6 +103,7 @@ fn main() -> ExitCode {
         Command::Matrix(query) => query.run(View::Matrix),
         Command::Coflows(query) => query.run(View::Coflows),
         Command::Jobs(query) => query.run(View::Jobs),
+        Command::Skew(query) => query.run(View::Skew),
         Command::Accuracy(query) => query.run(View::Accuracy),
         Command::Status(query) => query.run(View::Status),
         Command::Dependencies { flow: None, query } => query.run(View::Dependencies),

@@ -22,7 +22,7 @@ fn rows(view: &str) -> Vec<Value> {
 
 #[test]
 fn every_view_has_the_same_rows_in_every_format() {
-    for view in ["flows", "matrix", "coflows", "jobs", "accuracy", "status"] {
+    for view in ["flows", "matrix", "coflows", "jobs", "skew", "accuracy", "status"] {
         let count = rows(view).len();
         assert!(count > 0, "{view}");
         for format in ["table", "csv"] {

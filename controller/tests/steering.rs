@@ -205,6 +205,17 @@ fn a_flow_that_stands_still_is_starved_only_if_its_progress_can_be_seen() {
 }
 
 #[test]
+fn a_stages_tasks_on_one_host_share_a_connection_and_so_a_spine() {
+    let mut rig = Rig::new(PolicyName::Default);
+    rig.script.stage(0, 1, &[], None).task(0, (0, 0), Succeeded, "a").shuffle_index("a", 0, &[MB; 8]);
+    rig.script.stage(1, 8, &[0], None);
+    assert_eq!(rig.marks(), [""; 0]);
+    (0..8).for_each(|task| _ = rig.script.task(1 + task, (1, task), Running, "b"));
+    let marks = rig.marks();
+    assert!(marks.len() == 8 && marks.iter().all(|mark| mark.starts_with("data0+0>10.0.0.98=") && mark.ends_with('0')));
+}
+
+#[test]
 fn a_receiver_with_no_known_address_is_named_as_the_reason() {
     let mut rig = Rig::new(PolicyName::Default);
     rig.script.index("a", "m0.0", &[MB]).attempt("r0.0", Running, Some("far"));

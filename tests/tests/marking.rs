@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use hadoopwatch_agent::files::Root;
-use hadoopwatch_agent::hadoop::RULES;
+use hadoopwatch_agent::frameworks::rules;
 use hadoopwatch_agent::probes::Probes;
 use hadoopwatch_proto::{Carrier, FilePart, Mark, Ports};
 use hadoopwatch_tests::daemons::{Daemon, eventually};
@@ -23,6 +23,7 @@ use rustix::process::Signal;
 use xtask::shell::{Run, binary};
 
 const MAP: &str = "attempt_1_0001_m_000000_0";
+const SPARK_DATA: &str = "shuffle_2_17_0.data";
 const BYTES: usize = 500;
 const ECT_0: u8 = 2;
 
@@ -98,8 +99,9 @@ fn synthetic_file(folder: &Path, name: &str) -> PathBuf {
 fn only_the_named_flows_are_marked_and_from_their_first_packet() {
     isolated(|| {
         let folder = tempfile::tempdir().unwrap();
-        let [output, block] = [&format!("{MAP}/file.out"), "blk_5"].map(|name| synthetic_file(folder.path(), name));
-        let (mut probes, marker) = Probes::attach_marking(RULES, 1 << 20, &["lo".into()]).unwrap();
+        let names = [&format!("{MAP}/file.out"), "blk_5", SPARK_DATA];
+        let [output, block, shuffle] = names.map(|name| synthetic_file(folder.path(), name));
+        let (mut probes, marker) = Probes::attach_marking(&rules(), 1 << 20, &["lo".into()]).unwrap();
         probes.watch(&Root::open(folder.path()).unwrap()).unwrap();
         let mut marker = marker.unwrap();
         for peer in ["127.0.0.2", "::1"] {
@@ -109,11 +111,12 @@ fn only_the_named_flows_are_marked_and_from_their_first_packet() {
             let part = |name: &str, offset| Carrier::File(FilePart { name: name.into(), offset });
             let hop_mark = mark(Carrier::Ports(Ports { own, peer: theirs }), 1);
             let marks = [mark(part(MAP, 0), 63), mark(part(MAP, 1000), 10), mark(part("blk_5", 512), 33), hop_mark];
-            assert_eq!(marker.replace(&marks).unwrap(), 4);
+            assert_eq!(marker.replace(&[&marks[..], &[mark(part(SPARK_DATA, 0), 7)]].concat()).unwrap(), 5);
 
             assert_eq!([link.write(), hop.write(), stranger.sendfile(&output, 0)], [0, 1, 0]);
             assert_eq!([0, 1000, 500].map(|offset| link.sendfile(&output, offset)), [63, 10, 0]);
             assert_eq!(link.sendfile(&block, 512), 33);
+            assert_eq!([0, 1000, 500].map(|offset| link.sendfile(&shuffle, offset)), [7; 3]);
             let read_and_write = |mut socket: &TcpStream| {
                 let (file, mut bytes) = (File::open(&output).unwrap(), [0; BYTES]);
                 file.read_exact_at(&mut bytes, 1000).unwrap();

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use hadoopwatch_agent::activity::What;
 use hadoopwatch_agent::files::Root;
-use hadoopwatch_agent::hadoop::RULES;
+use hadoopwatch_agent::frameworks::rules;
 use hadoopwatch_agent::observer::Observer;
 use hadoopwatch_agent::probes::Probes;
 use rustix::fs::sendfile;
@@ -39,7 +39,7 @@ impl Rig {
     }
 
     fn around(folder: TempDir, ring_bytes: u32) -> Self {
-        let mut probes = Probes::attach(RULES, ring_bytes).unwrap();
+        let mut probes = Probes::attach(&rules(), ring_bytes).unwrap();
         probes.watch(&Root::open(&folder.path().join("watched")).unwrap()).unwrap();
         Self { folder, probes }
     }

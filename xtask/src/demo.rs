@@ -1,10 +1,11 @@
-//! `cargo xtask demo`: one TeraSort in the lab, with the forecasts beside the packets.
+//! `cargo xtask demo`: one TeraSort or Spark application in the lab, with the forecasts beside the packets.
 
 use anyhow::{Result, ensure};
 use comfy_table::Table;
 
-use crate::judge::Score;
-use crate::judge::report::table;
+use crate::judge::report::{spark_table, table};
+use crate::judge::{Score, spark};
+use crate::lab::spark::Spark;
 use crate::lab::{Lab, Plan};
 use crate::setup;
 use crate::trial::{self, Trial};
@@ -23,12 +24,43 @@ pub fn run() -> Result<()> {
     check(&lab, &trial)
 }
 
-/// Fails unless the probes saw the shuffle and the forecasts meet the targets.
-pub fn check(lab: &Lab, trial: &Trial) -> Result<()> {
+pub fn run_spark() -> Result<()> {
+    let plan = Plan { spark: Some(Spark::default()), ..Plan::default() };
+    plan.prepare()?;
+    setup::binaries(false)?;
+    let (mut lab, name) = (Lab::start(&plan)?, "a sort and a skewed join");
+    let verdicts = [(name, trial::spark(&mut lab, name, "job sort skew")?)];
+    for view in ["skew", "matrix"] {
+        println!("\n$ hadoopwatch {view}\n{}", lab.show(view, None, "table")?);
+    }
+    println!("Against the packets and Spark's own counts:\n\n{}", spark_table(&verdicts));
+    check_spark(&lab, &verdicts)
+}
+
+/// Fails unless the applications together meet the targets.
+pub fn check_spark(lab: &Lab, verdicts: &[(&str, spark::Verdict)]) -> Result<()> {
+    check_agents(lab)?;
+    let verdicts = || verdicts.iter().map(|(_, verdict)| verdict);
+    let score = Score::of(verdicts().flat_map(|verdict| &verdict.flows));
+    let (exact, all) =
+        verdicts().fold((0, 0), |(exact, all), verdict| (exact + verdict.exact_tasks, all + verdict.tasks));
+    ensure!(all > 0 && 100 * exact >= 99 * all, "{exact} of {all} tasks match Spark's count");
+    ensure!(score.volume_error() <= 0.03, "the volume error is over 3%");
+    ensure!(score.in_advance_by_bytes() >= 0.95, "under 95% of the remote bytes were forecast in advance");
+    Ok(())
+}
+
+fn check_agents(lab: &Lab) -> Result<()> {
     for agent in lab.ask("status", None)? {
         let is_clean = ["lost", "bad_files", "bad_lines"].iter().all(|count| agent[count] == 0);
         ensure!(agent["backend"] == "ebpf" && agent["health"] == "ok" && is_clean, "an agent is not well: {agent}");
     }
+    Ok(())
+}
+
+/// Fails unless the probes saw the shuffle and the forecasts meet the targets.
+pub fn check(lab: &Lab, trial: &Trial) -> Result<()> {
+    check_agents(lab)?;
     for flow in trial.verdict.of_kind("shuffle") {
         let observed = flow.row.as_ref().and_then(|row| row.observed_bytes);
         ensure!(observed >= Some(flow.wire_bytes()), "the probes did not see all of {flow:?}");

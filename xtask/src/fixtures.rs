@@ -10,7 +10,7 @@ use flate2::write::GzEncoder;
 use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
-use crate::judge::WireFlow;
+use crate::judge::{WireFlow, spark};
 use crate::lab::Lab;
 use crate::lab::fabric::NODES;
 use crate::shell::{target, workspace};
@@ -24,12 +24,19 @@ pub struct Truth {
     /// Empty where the run could not be captured or its packets are encrypted.
     pub wire: Vec<WireFlow>,
     pub shuffle_counters: BTreeMap<String, u64>,
+    #[serde(default)]
+    pub spark_tasks: Vec<spark::Task>,
 }
 
 impl From<Trial> for Truth {
     fn from(Trial { job, verdict, shuffle_counters }: Trial) -> Self {
         println!("{}", verdict.scores_table());
-        Self { job, wire: verdict.flows.into_iter().filter_map(|flow| flow.wire).collect(), shuffle_counters }
+        Self {
+            job,
+            wire: verdict.flows.into_iter().filter_map(|flow| flow.wire).collect(),
+            shuffle_counters,
+            ..Self::default()
+        }
     }
 }
 
@@ -92,12 +99,15 @@ fn is_wanted(path: &Path, configured: &mut Vec<String>) -> bool {
     let below = |prefixes: [&str; 2]| names.iter().find(|name| prefixes.iter().any(|prefix| name.starts_with(prefix)));
     match names.last().map_or("", String::as_str) {
         "file.out.index" | "syslog" | "job.split" | "job.splitmetainfo" | "split.dta" => true,
+        "stderr" | "driver.log" => true,
         "job.xml" if below(["container_", "attempt_"]).is_none() => below(["job_", "application_"])
             .filter(|job| !configured.contains(job))
             .inspect(|job| configured.push((*job).clone()))
             .is_some(),
         name => {
             name.starts_with("hadoop-root-") && name.ends_with(".log")
+                || name.starts_with("spark-root-")
+                || name.ends_with("_0.index") && names[0] == "kept"
                 || name.starts_with("edits_")
                 || name.starts_with("fsimage_")
         }

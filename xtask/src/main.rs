@@ -6,6 +6,7 @@ use anyhow::Result;
 use clap::Parser;
 use xtask::lab::fabric::MASTER;
 use xtask::lab::release::Release;
+use xtask::lab::spark::Spark;
 use xtask::lab::{Lab, Plan};
 use xtask::shell::{Run, cargo};
 use xtask::{demo, ebpf, eval, fixtures, setup};
@@ -15,7 +16,11 @@ use xtask::{demo, ebpf, eval, fixtures, setup};
 #[command(bin_name = "cargo xtask")]
 enum Verb {
     /// Run TeraSort in the lab, and print the forecasts beside the captured packets
-    Demo,
+    Demo {
+        /// Run a sort and a skewed join in Spark instead
+        #[arg(long)]
+        spark: bool,
+    },
     /// Run every test, with real eBPF and real Hadoop
     Test,
     /// Start the lab and open a shell on its master; leaving the shell removes the lab
@@ -26,6 +31,9 @@ enum Verb {
         /// Override a Hadoop setting
         #[arg(long, value_name = "NAME=VALUE")]
         set: Vec<String>,
+        /// Start a standalone Spark too
+        #[arg(long)]
+        spark: bool,
     },
     /// Rebuild the eBPF object that the agent embeds
     BuildEbpf {
@@ -44,9 +52,12 @@ enum Verb {
 
 fn main() -> ExitCode {
     let result = match Verb::parse() {
-        Verb::Demo => demo::run(),
+        Verb::Demo { spark: false } => demo::run(),
+        Verb::Demo { spark: true } => demo::run_spark(),
         Verb::Test => test(),
-        Verb::Lab { hadoop, set } => lab(&Plan { release: hadoop, settings: set, ..Plan::default() }),
+        Verb::Lab { hadoop, set, spark } => {
+            lab(&Plan { release: hadoop, settings: set, spark: spark.then(Spark::default), ..Plan::default() })
+        }
         Verb::BuildEbpf { check } => ebpf::build(check),
         Verb::Record { names } => fixtures::record(&names),
         Verb::Eval(options) => eval::run(&options),

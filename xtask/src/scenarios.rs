@@ -7,10 +7,11 @@ use anyhow::{Context, Result, ensure};
 use crate::fixtures::Truth;
 use crate::lab::fabric::{MASTER, WORKERS};
 use crate::lab::release::Release;
+use crate::lab::spark::Spark;
 use crate::lab::{Lab, Plan};
 use crate::shell::{Run, step};
 use crate::workload::{SHORT_AGGREGATION, SHORT_TERASORT};
-use crate::{demo, trial};
+use crate::{demo, judge, trial};
 
 pub struct Scenario {
     pub name: String,
@@ -74,7 +75,32 @@ pub fn all() -> Vec<Scenario> {
         scenario("failover", Plan { has_standby: true, ..with(TWO_NAMENODES) }, failover),
         scenario("storage", with(SMALL_DISKS), storage),
     ];
-    older.into_iter().chain(newest).collect()
+    let with_spark = |spark| Plan { spark: Some(spark), ..with("yarn.nodemanager.resource.memory-mb=2048") };
+    let served = Spark { has_service: true, ..Spark::default() };
+    let sparks = [
+        scenario("spark-4.3.0", with_spark(Spark::default()), |lab| {
+            let json_at_warn = "python --conf=spark.log.structuredLogging.enabled=true";
+            spark(lab, &["job sort skew reuse wide broadcast concurrent files faults", json_at_warn])
+        }),
+        scenario("spark-yarn", with_spark(Spark { is_on_yarn: true, ..served }), |lab| {
+            let cluster = "job --deploy-mode=cluster reuse broadcast";
+            spark(lab, &[cluster, "job --conf=spark.shuffle.service.enabled=false reuse"])
+        }),
+        scenario("spark-3.5.7", with_spark(Spark { version: "3.5.7", cores: 2, ..served }), |lab| {
+            spark(lab, &["job join skew reuse broadcast"])
+        }),
+    ];
+    older.into_iter().chain(newest).chain(sparks).collect()
+}
+
+fn spark(lab: &mut Lab, lines: &[&str]) -> Result<Truth> {
+    let mut truth = Truth::default();
+    for line in lines {
+        let application = step(&format!("running `spark {line}`"), || lab.run_spark(line))?;
+        truth.spark_tasks.extend(judge::spark::tasks(&application.id, &application.events)?);
+    }
+    step("waiting for every flow to end", || trial::settle(lab))?;
+    Ok(truth)
 }
 
 fn aggregation(lab: &mut Lab) -> Result<Truth> {
@@ -89,7 +115,7 @@ fn terasort(lab: &mut Lab) -> Result<Truth> {
 
 fn uncaptured(lab: &Lab, job: String) -> Result<Truth> {
     step("waiting for every flow to end", || trial::settle(lab))?;
-    Ok(Truth { job, wire: Vec::new(), shuffle_counters: trial::shuffle_counters(lab)? })
+    Ok(Truth { job, shuffle_counters: trial::shuffle_counters(lab)?, ..Truth::default() })
 }
 
 /// One job loses its ApplicationMaster. The next loses a worker, whose tasks are then speculated.

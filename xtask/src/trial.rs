@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::Result;
@@ -33,21 +34,33 @@ pub fn prepare(lab: &mut Lab, workload: &Workload) -> Result<()> {
 
 /// `work` gives the id of its main job.
 pub fn measure(lab: &mut Lab, work: impl FnOnce(&mut Lab) -> Result<String>) -> Result<Trial> {
-    settle(lab)?;
-    lab.start_capture(Side::Sender)?;
-    let began_us = i64::try_from(SystemTime::now().duration_since(UNIX_EPOCH)?.as_micros())?;
-    let job = work(lab)?;
-    let captures = lab.stop_capture()?;
-    lab.ensure_running()?;
-    settle(lab)?;
-    let verdict = step("splitting the capture into flows", || {
-        judge::judge(&captures, &History::of(&lab.binary("examples/forecast_history"), &lab.recording(), began_us)?)
-    })?;
+    let (job, captures, history) = captured(lab, work)?;
+    let verdict = step("splitting the capture into flows", || judge::judge(&captures, &history))?;
     Ok(Trial {
         shuffle_counters: shuffle_counters(lab)?.into_iter().filter(|(id, _)| id.contains(&job[3..])).collect(),
         job,
         verdict,
     })
+}
+
+/// `line` is the arguments of the lab's `spark` command.
+pub fn spark(lab: &mut Lab, name: &str, line: &str) -> Result<judge::spark::Verdict> {
+    let (application, captures, history) =
+        captured(lab, |lab| step(&format!("running {name}"), || lab.run_spark(line)))?;
+    let tasks = judge::spark::tasks(&application.id, &application.events)?;
+    step("splitting the capture into flows", || judge::spark::judge(&captures, &history, &tasks))
+}
+
+fn captured<T>(lab: &mut Lab, work: impl FnOnce(&mut Lab) -> Result<T>) -> Result<(T, Vec<PathBuf>, History)> {
+    settle(lab)?;
+    lab.start_capture(Side::Sender)?;
+    let began_us = i64::try_from(SystemTime::now().duration_since(UNIX_EPOCH)?.as_micros())?;
+    let outcome = work(lab)?;
+    let captures = lab.stop_capture()?;
+    lab.ensure_running()?;
+    settle(lab)?;
+    let replay = || History::of(&lab.binary("examples/forecast_history"), &lab.recording(), began_us);
+    Ok((outcome, captures, step("replaying the forecasts", replay)?))
 }
 
 /// Fails unless every flow comes to an end.

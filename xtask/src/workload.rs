@@ -47,6 +47,15 @@ pub const EVALUATED: [Workload; 4] = [
     },
 ];
 
+/// Each is a name, and the arguments of the lab's `spark` command. `tests/lab/spark/` has the sizes.
+pub const SPARK_AT_INFO: [(&str, &str); 4] = [
+    ("RDD sort", "job sort"),
+    ("SQL join and aggregation", "job join"),
+    ("Skewed join", "job skew"),
+    ("PySpark script", "python --conf=spark.log.level=INFO"),
+];
+pub const SPARK_AT_WARN: [(&str, &str); 1] = [("PySpark script, driver at WARN", "python")];
+
 /// TeraSorts that run at once, for the optimizer. Each has four maps and four reducers.
 pub struct Mix {
     pub name: &'static str,

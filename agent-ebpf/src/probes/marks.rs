@@ -39,8 +39,9 @@ pub fn is_on() -> bool {
 pub fn bind(file: File, offset: u64, socket: File) -> bool {
     let Some(connection) = socket.connection() else { return false };
     let (dentry, mut name) = (file.dentry(), [0; NAME_BYTES]);
-    if watched::interest_in(dentry) & interest::NAMED_BY_FOLDER == 0 { dentry } else { dentry.parent() }
-        .name(&mut name);
+    let wanted = watched::interest_in(dentry);
+    if wanted & interest::NAMED_BY_FOLDER == 0 { dentry } else { dentry.parent() }.name(&mut name);
+    let offset = if wanted & interest::ANY_OFFSET == 0 { offset } else { 0 };
     BINDINGS.insert(connection, Subject::of_file(&name, offset, &connection.peer), 0).is_ok()
 }
 

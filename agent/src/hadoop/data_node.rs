@@ -66,7 +66,7 @@ const HOP: &str =
     r"(Receiving|Received) (?:block )?\S*blk_(-?\d+)_\d+ src: /(\S+):(\d+) dest: /(\S+):(\d+)(?:.* size (\d+))?";
 const BALANCED: &str = r"Copied (?:block )?\S*blk_(-?\d+)_\d+ to /(\S+:\d+)";
 
-fn hop(part: &Captures<'_>, _: &Log) -> Option<Vec<Fact>> {
+fn hop(part: &Captures<'_>, _: &mut Log) -> Option<Vec<Fact>> {
     // A writer's blocks end with a trace line, and only copies with this one.
     let is_copy = &part[1] == "Received";
     let bytes = if is_copy { Some(part.get(7)?.as_str().parse().ok()?) } else { None };

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use hadoopwatch_proto::{Attempt, Progress, ShuffleRead};
+use hadoopwatch_proto::{Attempt, Progress, ShuffleRead, Step};
 
 /// A restarted ApplicationMaster numbers its attempts from the next thousand.
 const ATTEMPTS_PER_MASTER: u32 = 1000;
@@ -36,6 +36,13 @@ impl AttemptId {
         names(path).find_map(|name| Self::parse(name.trim_start_matches('_')))
     }
 
+    /// Spark SQL makes up an attempt for each task that writes: the time and more, its stage, partition and number.
+    pub fn as_step(&self) -> Option<Step> {
+        let (cluster, stage) = self.job.strip_prefix("job_")?.split_once('_')?;
+        let step = Step { stage: stage.parse().ok()?, number: self.retry, partition: Some(self.task), index: None };
+        (cluster.len() > 13).then_some(step)
+    }
+
     pub fn fact(self, state: Progress, host: Option<&str>) -> Attempt {
         let reads = ShuffleRead {
             first_partition: self.task,
@@ -51,7 +58,7 @@ impl AttemptId {
             host: host.map(str::to_owned),
             map: self.is_map.then_some(self.task),
             reads: (!self.is_map).then_some(reads),
-            container: None,
+            ..Attempt::default()
         }
     }
 }
@@ -75,6 +82,9 @@ pub fn container_in_path(path: &Path) -> Option<String> {
 
 /// The job whose id begins a word in the path, as in `history/job_1_0002-user-name.jhist`.
 pub fn job_mentioned(path: &str) -> Option<String> {
+    if let Some((_, staged)) = path.split_once("/.sparkStaging/") {
+        return staged.split('/').next().map(str::to_owned);
+    }
     // The cluster's start, in milliseconds or as yyyyMMddHHmm. Users' own names seldom look like that.
     let is_real = |job: &String| job.split('_').nth(1).is_some_and(|cluster| matches!(cluster.len(), 12 | 13));
     let starts = path.match_indices("job_").chain(path.match_indices("application_"));

@@ -1,22 +1,15 @@
-//! Finds known messages in log lines, whatever layout surrounds them.
+//! Which of Hadoop's messages a log can have, and how far it is believed.
 
 use std::path::Path;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::LazyLock;
 
-use aho_corasick::AhoCorasick;
 use hadoopwatch_proto::Fact;
-use regex::{Captures, Regex};
 
 use super::ids::{self, AttemptId};
 use super::{application_master, data_node, name_node, resource_manager, task, trackers};
+use crate::messages::{NotUnderstood, Table};
 
-pub(super) struct Message {
-    /// Words that mark a line as this message. A marked line that fits no pattern is reported.
-    pub mark: &'static str,
-    pub pattern: &'static str,
-    /// `None` means that the line is not understood.
-    pub facts: fn(&Captures<'_>, &Log) -> Option<Vec<Fact>>,
-}
+pub(super) type Message = crate::messages::Message<Log>;
 
 /// What a job's own processes log.
 const OF_JOBS: [&[Message]; 2] = [application_master::MESSAGES, task::MESSAGES];
@@ -24,31 +17,8 @@ const OF_JOBS: [&[Message]; 2] = [application_master::MESSAGES, task::MESSAGES];
 const OF_DAEMONS: [&[Message]; 4] =
     [resource_manager::MESSAGES, name_node::MESSAGES, data_node::MESSAGES, trackers::MESSAGES];
 
-struct Table {
-    messages: Vec<(&'static Message, OnceLock<Regex>)>,
-    marks: AhoCorasick,
-}
-
-static IN_JOB_LOGS: LazyLock<Table> = LazyLock::new(|| Table::new(&OF_JOBS));
-static IN_OTHER_LOGS: LazyLock<Table> = LazyLock::new(|| Table::new(&[&OF_JOBS[..], &OF_DAEMONS].concat()));
-
-#[expect(clippy::expect_used, reason = "marks and patterns are constants, and a test compiles them all")]
-impl Table {
-    fn new(groups: &[&'static [Message]]) -> Self {
-        let messages: Vec<_> = groups.iter().copied().flatten().map(|message| (message, OnceLock::new())).collect();
-        let marks = AhoCorasick::new(messages.iter().map(|(message, _)| message.mark)).expect("valid marks");
-        Self { messages, marks }
-    }
-
-    fn get(&self, at: usize) -> (&Message, &Regex) {
-        let (message, pattern) = &self.messages[at];
-        (message, pattern.get_or_init(|| Regex::new(message.pattern).expect("a valid pattern")))
-    }
-}
-
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[error("not understood: it has `{0}`, but not in a form that this release knows")]
-pub struct NotUnderstood(&'static str);
+static IN_JOB_LOGS: LazyLock<Table<Log>> = LazyLock::new(|| Table::new(&OF_JOBS));
+static IN_OTHER_LOGS: LazyLock<Table<Log>> = LazyLock::new(|| Table::new(&[&OF_JOBS[..], &OF_DAEMONS].concat()));
 
 /// What a log's path says about the lines in it.
 pub struct Log {
@@ -61,9 +31,9 @@ pub struct Log {
 }
 
 impl Log {
-    pub fn at(path: &Path) -> Self {
+    pub fn at(path: &Path, is_a_jobs: bool) -> Self {
         Self {
-            is_a_jobs: ids::is_writable_by_jobs(path),
+            is_a_jobs,
             job: ids::job_in_path(path),
             container: ids::container_in_path(path),
             attempt: AttemptId::in_path(path),
@@ -77,21 +47,13 @@ impl Log {
 
     pub fn parse(&mut self, line: &[u8]) -> Result<Vec<Fact>, NotUnderstood> {
         let table = if self.is_a_jobs() { &IN_JOB_LOGS } else { &IN_OTHER_LOGS };
-        if !table.marks.is_match(line) {
+        if !table.is_marked(line) {
             return Ok(Vec::new());
         }
-        let text = String::from_utf8_lossy(line);
         self.line = crc32fast::hash(line);
-        let mut mark = "";
-        for found in table.marks.find_overlapping_iter(line) {
-            let (message, pattern) = table.get(found.pattern().as_usize());
-            if let Some(mut facts) = pattern.captures(&text).and_then(|parts| (message.facts)(&parts, self)) {
-                facts.retain(|fact| !self.is_a_jobs || subject(fact) == self.job.as_ref());
-                return Ok(facts);
-            }
-            mark = message.mark.trim();
-        }
-        Err(NotUnderstood(mark))
+        let mut facts = table.parse(line, self)?;
+        facts.retain(|fact| !self.is_a_jobs || subject(fact) == self.job.as_ref());
+        Ok(facts)
     }
 }
 
@@ -125,7 +87,7 @@ mod tests {
         on NM: [Worker1.example.com:44195]";
 
     fn parse(line: &str) -> Result<Vec<Fact>, NotUnderstood> {
-        Log::at(Path::new("am.log")).parse(line.as_bytes())
+        Log::at(Path::new("am.log"), false).parse(line.as_bytes())
     }
 
     #[test]
@@ -157,8 +119,10 @@ mod tests {
             ("local/filecache/10/upload.log", [0, 0]),
             ("saved/job_1_0009/namenode.log", [1, 1]),
         ] {
-            let facts = |line: &str| Log::at(Path::new(path)).parse(line.as_bytes()).unwrap().len();
-            assert_eq!([failed, closed].map(facts), believed, "{path}");
+            let path = Path::new(path);
+            let facts =
+                |line: &str| Log::at(path, ids::is_writable_by_jobs(path)).parse(line.as_bytes()).unwrap().len();
+            assert_eq!([failed, closed].map(facts), believed, "{path:?}");
         }
     }
 
@@ -173,8 +137,8 @@ mod tests {
     proptest! {
         #[test]
         fn no_text_around_a_mark_panics(before: String, after in "[ -~]{0,40}") {
-            for at in 0..IN_OTHER_LOGS.messages.len() {
-                let line = format!("{before}{}{after}", IN_OTHER_LOGS.get(at).0.mark);
+            for mark in IN_OTHER_LOGS.marks() {
+                let line = format!("{before}{mark}{after}");
                 prop_assert_ne!(parse(&line), Err(NotUnderstood("")));
             }
         }

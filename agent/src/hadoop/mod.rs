@@ -20,7 +20,9 @@ use anyhow::{Context, Result};
 use hadoopwatch_proto::{BlockOpened, BlockRead, Fact, Fetch, Job, Output, Split};
 
 use self::ids::AttemptId;
+pub use self::ids::is_writable_by_jobs;
 pub use self::messages::Log;
+pub use self::splits::piece;
 use crate::activity::What;
 use crate::files::Place;
 use crate::probes::{Rule, interest};
@@ -29,7 +31,6 @@ const MAX_CONF_BYTES: usize = 16 << 20;
 /// Hadoop's own limit on job.splitmetainfo is 10 MB.
 const MAX_SPLITS_BYTES: usize = 64 << 20;
 
-/// The names that the probes report. [`classify`] and [`served`] have the last word.
 pub const RULES: &[Rule] = &[
     Rule::new("file.out", ".index", interest::PUBLISH),
     Rule::new("file.out", "file.out", interest::SEND | interest::NAMED_BY_FOLDER),
@@ -42,7 +43,6 @@ pub const RULES: &[Rule] = &[
     Rule::new("split.dta", ".dta", interest::PUBLISH),
 ];
 
-/// A file that is read whole, once it is complete.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Index,
@@ -52,37 +52,22 @@ pub enum Format {
     TaskSplit,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Class {
-    Log,
-    CompressedLog,
-    Whole(Format),
-}
-
-pub fn classify(path: &Path) -> Option<Class> {
-    let name = path.file_name()?.to_string_lossy();
-    let format = match &*name {
-        "file.out.index" if is_uber(path) => return None,
-        "file.out.index" => Format::Index,
-        "job.split" => Format::Splits,
-        "job.splitmetainfo" => Format::SplitHosts,
-        "split.dta" => Format::TaskSplit,
+pub fn format(path: &Path) -> Option<Format> {
+    match path.file_name()?.to_str()? {
+        "file.out.index" => (!is_uber(path)).then_some(Format::Index),
+        "job.split" => Some(Format::Splits),
+        "job.splitmetainfo" => Some(Format::SplitHosts),
+        "split.dta" => Some(Format::TaskSplit),
         // Each task has a copy of its own, which says nothing new.
         "job.xml" if ids::container_in_path(path).is_none() && AttemptId::in_path(path).is_none() => {
-            ids::job_in_path(path).map(|_| Format::JobConf)?
+            ids::job_in_path(path).map(|_| Format::JobConf)
         }
-        _ => {
-            let is_log = name.split('.').next() == Some("syslog") && !name.starts_with("syslog.shuffle")
-                || name.to_ascii_lowercase().split('.').skip(1).any(|part| part == "log");
-            let is_compressed = [".gz", ".bz2", ".xz", ".zst", ".zip"].iter().any(|ending| name.ends_with(ending));
-            return (is_log && !name.ends_with(".crc")).then_some(if is_compressed {
-                Class::CompressedLog
-            } else {
-                Class::Log
-            });
-        }
-    };
-    Some(Class::Whole(format))
+        _ => None,
+    }
+}
+
+pub fn is_log(name: &str) -> bool {
+    name.split('.').next() == Some("syslog") && !name.starts_with("syslog.shuffle")
 }
 
 /// An uber job's maps write to `<application>/output/`, and its reducer reads that from the disk.
@@ -106,7 +91,8 @@ pub fn read(format: Format, place: &Place, each: &mut impl FnMut(Fact)) -> Resul
                 Some(job) => Fact::Job(Job { job, unsupported: Some("Tez".to_owned()), ..Job::default() }),
                 None => {
                     let (id, (sizes, raw_bytes)) = (attempt()?, index::parse(&place.read(index::MAX_BYTES)?)?);
-                    Fact::Output(Output { job: id.job, attempt: id.text, shuffle: 0, map: id.task, sizes, raw_bytes })
+                    let (job, attempt, map) = (id.job, id.text, id.task);
+                    Fact::Output(Output { job, attempt, map, sizes, raw_bytes, ..Output::default() })
                 }
             });
             return Ok(());
@@ -137,7 +123,6 @@ fn localised(place: &Place, limit: usize) -> io::Result<Vec<u8>> {
     place.read(limit).or_else(|error| renamed().ok_or(error)?.read(limit))
 }
 
-/// What it means that a data file was opened or sent.
 pub fn served(place: &Place, what: What) -> Option<Fact> {
     let name = place.path().file_name()?.to_str()?;
     match (what, name.strip_prefix("blk_").and_then(|id| id.parse().ok())) {

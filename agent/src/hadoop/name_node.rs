@@ -64,6 +64,7 @@ fn allocation(block: &str, replicas: &str, path: &str) -> Option<Allocation> {
         data_units: None,
         typical_bytes: (attempt.is_none() && (job.is_some() || is_hidden)).then_some(JOB_FILE_BYTES),
         job,
+        step: attempt.as_ref().and_then(AttemptId::as_step),
         attempt: attempt.map(|id| id.text),
         family: family(path),
     })
@@ -104,7 +105,7 @@ mod tests {
                 1,
             ),
         ] {
-            let facts = Log::at(Path::new("nn.log")).parse(line.as_bytes()).unwrap();
+            let facts = Log::at(Path::new("nn.log"), false).parse(line.as_bytes()).unwrap();
             let [Fact::Allocation(fact)] = &facts[..] else { panic!("{facts:?}") };
             assert_eq!((fact.block, &*fact.path, fact.job()), (7, path, "job_1_0002"));
             assert_eq!(fact.targets, ["10.0.0.1"][..targets]);

@@ -42,6 +42,8 @@ struct Want<'a> {
     replicas: Vec<&'a str>,
     placed: Moment,
     known_us: i64,
+    /// A stage's task may want only some columns, and reads those one by one.
+    is_selective: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -70,8 +72,16 @@ pub(super) fn flows<'a>(forecaster: &'a Forecaster, each: &mut dyn FnMut(Flow<'a
         let mut reads = block.map(|block| reads(forecaster, block)).unwrap_or_default();
         wants.sort_by_key(|want| want.placed.source_us);
         let pairs = pair(&wants, &mut reads);
+        for seen in reads {
+            let reader =
+                wants.iter().rfind(|want| want.is_selective && want.host == seen.peer && is_in_time(want, &seen));
+            unclaimed.extend(id.map(|id| Flow {
+                job: reader.map(|want| want.job),
+                dst: reader.map(|want| End::Attempt(want.map)),
+                ..unforeseen(forecaster, id, seen)
+            }));
+        }
         paired.extend(wants.into_iter().zip(pairs).map(|(want, seen)| (source(&want, block, &racks), want, seen)));
-        unclaimed.extend(id.into_iter().cycle().zip(reads));
     }
     let overruns = paired.iter().filter(|(_, want, _)| want.needed == 0).filter_map(|(.., seen)| *seen);
     let remote = overruns.filter(|seen| seen.peer != seen.key.host);
@@ -81,7 +91,7 @@ pub(super) fn flows<'a>(forecaster: &'a Forecaster, each: &mut dyn FnMut(Flow<'a
         let overrun_bytes = overrun.at(want.placed.received_us).map_or(FIRST_OVERRUN_BYTES, |bytes| bytes as u64);
         each(forecast(forecaster, &want, seen, likely, overrun_bytes));
     }
-    unclaimed.into_iter().for_each(|(id, seen)| each(unforeseen(forecaster, id, seen)));
+    unclaimed.into_iter().for_each(each);
 }
 
 fn wants<'a>(
@@ -108,6 +118,7 @@ fn wants<'a>(
         replicas: named(split_hosts),
         placed,
         known_us: placed.received_us.max(split.received_us),
+        is_selective: job.is_staged,
     };
     let files: Option<Vec<_>> =
         split.pieces.iter().map(|piece| job.inputs.file(&piece.path).filter(|file| !file.blocks.is_empty())).collect();
@@ -255,7 +266,7 @@ fn forecast<'a>(
         dst: Some(End::Attempt(want.map)),
         src_host: src_host.map(Into::into),
         dst_host: Some(want.host.into()),
-        basis: if is_certain && want.block.is_some() && want.available == want.needed {
+        basis: if is_certain && want.block.is_some() && want.available == want.needed && !want.is_selective {
             Basis::Exact
         } else {
             Basis::Estimated

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use hadoopwatch_proto::{self as proto, Progress, ShuffleRead};
+use hadoopwatch_proto::{self as proto, Progress, ShuffleRead, Step};
 
 use super::output::{Output, UsualPeers};
 use super::split::Inputs;
+use super::staged::{self, Shuffle, Stages};
 use super::{Moment, raise};
 
 #[derive(Default)]
@@ -17,6 +18,11 @@ pub struct Job {
     pub(super) outputs: BTreeMap<String, Output>,
     pub(super) usual_peers: UsualPeers,
     pub(super) inputs: Inputs,
+    /// Whether its tasks' inputs are worked out from its stages.
+    pub(super) is_staged: bool,
+    pub(super) stages: Stages,
+    /// Its attempts' ids, by their step's number.
+    numbered: BTreeMap<u32, String>,
     pub(super) ended_us: Option<i64>,
     pub(super) touched_us: i64,
 }
@@ -32,6 +38,7 @@ pub(super) struct Attempt {
     pub container: Option<String>,
     pub map: Option<u32>,
     pub reads: Option<ShuffleRead>,
+    pub step: Option<Step>,
 }
 
 fn output<'a>(outputs: &'a mut BTreeMap<String, Output>, attempt: &str, host: &str) -> &'a mut Output {
@@ -77,6 +84,12 @@ impl Job {
         raise(&mut attempt.map, &fact.map);
         raise(&mut attempt.container, &fact.container);
         attempt.reads = attempt.reads.or(fact.reads);
+        if let Some(step) = fact.step {
+            let known = attempt.step.get_or_insert(step);
+            raise(&mut known.partition, &step.partition);
+            self.numbered.entry(step.number).or_insert_with(|| fact.attempt.clone());
+            self.is_staged = true;
+        }
         if let Some(host) = &fact.host {
             raise(&mut attempt.host, &Some(host.to_lowercase()));
             attempt.placed = Some(Moment::earliest(attempt.placed, moment));
@@ -84,6 +97,7 @@ impl Job {
     }
 
     pub(super) fn output(&mut self, host: &str, fact: &proto::Output, moment: Moment) {
+        self.is_staged |= fact.file.is_some();
         output(&mut self.outputs, &fact.attempt, host).set_index(fact, moment, &mut self.usual_peers);
     }
 
@@ -99,10 +113,41 @@ impl Job {
         }
     }
 
+    /// A job of stages can run for months, so it forgets its oldest.
+    pub(super) fn forget_stages(&mut self, is_old: impl Fn(i64) -> bool) {
+        let placed = self.numbered.iter().filter_map(|(number, id)| Some((*number, self.attempts.get(id)?.placed?)));
+        let Some((last, _)) = placed.take_while(|(_, placed)| is_old(placed.received_us)).last() else { return };
+        for (number, id) in self.numbered.extract_if(..=last, |_, _| true) {
+            self.attempts.remove(&id);
+            self.outputs.remove(&id);
+            self.inputs.forget(number);
+        }
+        self.stages.forget(is_old);
+    }
+
+    /// The attempt at a step, and when it was placed.
+    pub(super) fn task_at(&self, step: &Step) -> Option<(&str, i64)> {
+        let (id, attempt) = self.attempts.get_key_value(self.numbered.get(&step.number)?)?;
+        (attempt.step?.stage == step.stage).then_some((id, attempt.placed?.source_us))
+    }
+
+    /// Whether the attempt with this step's number was killed or has failed.
+    pub(super) fn is_dead(&self, number: u32) -> bool {
+        self.state_of(self.numbered.get(&number).and_then(|id| self.attempts.get(id))).is_dead()
+    }
+
+    pub fn shuffles(&self) -> BTreeMap<u32, Shuffle<'_>> {
+        staged::shuffles(self)
+    }
+
+    /// Only its executors' logs have been read.
+    pub fn lacks_driver(&self) -> bool {
+        self.is_staged && !self.stages.are_known()
+    }
+
     /// Maps of which some attempt's index has been seen.
     pub fn maps_seen(&self) -> usize {
-        let maps = self.outputs.values().filter_map(|output| output.index.as_ref());
-        maps.map(|index| (index.shuffle, index.map)).collect::<std::collections::HashSet<_>>().len()
+        self.shuffles().values().map(Shuffle::maps_seen).sum()
     }
 
     /// The size of all its splits, once they are known.

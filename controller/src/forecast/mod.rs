@@ -11,6 +11,7 @@ mod output;
 mod pipeline;
 mod shuffle;
 mod split;
+mod staged;
 mod timeline;
 mod volume;
 
@@ -21,9 +22,10 @@ use std::time::Duration;
 use hadoopwatch_proto::recording::Entry;
 use hadoopwatch_proto::{Fact, Progress, Request};
 
-use self::blocks::Blocks;
+use self::blocks::{Block, Blocks};
 pub use self::hosts::{Agent, Hosts};
 pub use self::job::Job;
+pub use self::staged::Shuffle;
 use crate::flow::Flow;
 
 /// A job that nobody has mentioned for this long is forgotten, ended or not.
@@ -82,6 +84,8 @@ impl Forecaster {
             Some(Fact::LoggedFetch(fact)) => self.on_job(&fact.job, moment, |job| job.logged_fetch(&host, fact)),
             Some(Fact::Split(fact)) => self.on_job(&fact.job, moment, |job| job.inputs.split(fact, moment)),
             Some(Fact::FileBlocks(fact)) => self.on_job(&fact.job, moment, |job| job.inputs.locate(fact, moment)),
+            Some(Fact::Stage(fact)) => self.on_job(&fact.job, moment, |job| job.stages.describe(fact, moment)),
+            Some(Fact::Reading(fact)) => self.on_job(&fact.job, moment, |job| job.stages.read(fact, moment)),
             Some(Fact::Allocation(fact)) => self.blocks.allocate(fact, event.sequence, moment),
             Some(Fact::FileClosed(fact)) => self.blocks.close(&fact.path, moment),
             Some(Fact::Receipt(fact)) => self.blocks.touch(fact.block, moment).receive(host, fact, moment),
@@ -113,6 +117,7 @@ impl Forecaster {
         for id in queue.drain(..queue.len().saturating_sub(TOMBSTONES)) {
             set.remove(&id);
         }
+        self.jobs.values_mut().for_each(|job| job.forget_stages(|time_us| older_than(ABANDONED.max(retain), time_us)));
         // A living job keeps the blocks that it has read or written, however long ago.
         let read: HashSet<i64> = self.jobs.values().flat_map(|job| job.inputs.blocks()).collect();
         let is_needed =
@@ -154,7 +159,10 @@ impl Forecaster {
 
     fn flows_where<'a>(&'a self, is_wanted: &dyn Fn(Option<&str>) -> bool, each: &mut dyn FnMut(Flow<'a>)) {
         for (id, job) in self.jobs.iter().filter(|(id, _)| is_wanted(Some(id))) {
-            shuffle::flows(id, job, &self.hosts, each);
+            match job.is_staged {
+                true => staged::flows(self, id, job, each),
+                false => shuffle::flows(id, job, &self.hosts, each),
+            }
         }
         // Jobs can share a block, so HDFS is worked out for all of them together.
         let mut each = |flow: Flow<'a>| {
@@ -174,6 +182,19 @@ impl Forecaster {
         if let Some(too_old_us) = times.get(SERIES) {
             self.series.retain(|_, (_, noted_us)| *noted_us > *too_old_us);
         }
+    }
+
+    /// The job and the attempt that write a block. Several jobs can have a task in one place, and the last counts.
+    fn writer_of<'a>(&'a self, block: &'a Block) -> (Option<&'a str>, Option<&'a str>) {
+        let by_step = || {
+            let allocated = block.allocated.as_ref()?;
+            let step = allocated.fact.step?;
+            let tasks = self.jobs.iter().filter_map(|(id, job)| Some((job.task_at(&step)?, id.as_str())));
+            let ((attempt, _), job) =
+                tasks.max_by_key(|((_, placed_us), _)| (*placed_us <= allocated.moment.source_us, *placed_us))?;
+            Some((Some(job), Some(attempt)))
+        };
+        by_step().unwrap_or_else(|| block.writer())
     }
 
     fn host_of(&self, job: Option<&str>, attempt: Option<&str>) -> Option<&str> {

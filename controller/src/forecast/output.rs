@@ -50,6 +50,8 @@ pub struct Index {
     pub shuffle: u32,
     pub map: u32,
     pub raw_bytes: u64,
+    /// Set if a transfer may hold several partitions.
+    pub file: Option<Box<str>>,
     pub received_us: i64,
     base_ms: i64,
     cells: Box<[Cell]>,
@@ -73,6 +75,11 @@ impl Index {
     pub fn size(&self, partition: u32) -> u64 {
         let extent = self.extent(partition);
         extent.end.saturating_sub(extent.start)
+    }
+
+    pub fn span(&self, partitions: Range<u32>) -> Range<u64> {
+        let start = |partition: u32| self.extent(partition.min(self.partitions())).start;
+        start(partitions.start)..start(partitions.end.max(partitions.start))
     }
 
     pub fn extent(&self, partition: u32) -> Range<u64> {
@@ -100,6 +107,7 @@ impl Output {
             shuffle: fact.shuffle,
             map: fact.map,
             raw_bytes: fact.raw_bytes,
+            file: fact.file.as_deref().map(Into::into),
             received_us,
             base_ms,
             cells: ends.collect(),
@@ -120,18 +128,23 @@ impl Output {
     /// The fetches that began within a partition. What a server read ahead past its end is cut off.
     pub fn fetches(&self, partition: u32, peers: &UsualPeers) -> impl Iterator<Item = Fetch> {
         let extent = self.index.as_ref().map_or(0..0, |index| index.extent(partition));
-        let usual = self.index.as_ref().and_then(|index| {
-            let started_ms = index.base_ms + index.cells.get(partition as usize)?.fetched_after_ms()?;
-            let peer = *peers.get(&(index.shuffle, partition))?;
-            Some(Fetch {
-                offset: extent.start,
-                started_ms: Some(started_ms),
-                peer,
-                bytes: extent.end - extent.start,
-                ended: true,
-            })
-        });
-        usual.into_iter().chain(self.unusual_within(extent))
+        self.usual(partition, peers).into_iter().chain(self.unusual_within(extent))
+    }
+
+    /// Every fetch, whole, in the order of their starts.
+    pub fn transfers(&self, peers: &UsualPeers) -> Vec<Fetch> {
+        let partitions = 0..self.index.as_ref().map_or(0, Index::partitions);
+        let usual = partitions.filter_map(|partition| self.usual(partition, peers));
+        let mut all: Vec<Fetch> = usual.chain(self.unusual_within(0..u64::MAX)).collect();
+        all.sort_by_key(|fetch| (fetch.started_ms, fetch.offset, fetch.peer));
+        all
+    }
+
+    fn usual(&self, partition: u32, peers: &UsualPeers) -> Option<Fetch> {
+        let index = self.index.as_ref()?;
+        let started_ms = Some(index.base_ms + index.cells.get(partition as usize)?.fetched_after_ms()?);
+        let (peer, extent) = (*peers.get(&(index.shuffle, partition))?, index.extent(partition));
+        Some(Fetch { offset: extent.start, started_ms, peer, bytes: extent.end - extent.start, ended: true })
     }
 
     pub fn unusual_within(&self, extent: Range<u64>) -> impl Iterator<Item = Fetch> {
@@ -153,7 +166,8 @@ impl Output {
             return None;
         }
         if cell.fetched_after_ms() != Some(after_ms) {
-            let is_whole = self.unusual.get(&key)?.0 >= extent.end - extent.start;
+            let (&(bytes, ended), size) = (self.unusual.get(&key)?, extent.end - extent.start);
+            let is_whole = if index.file.is_some() { ended && bytes == size } else { bytes >= size };
             index.cells[partition] = cell.with_fetch(after_ms).filter(|_| is_whole)?;
         }
         self.unusual.remove(&key).map(drop)

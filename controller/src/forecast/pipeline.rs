@@ -99,7 +99,7 @@ impl<'a> Pipeline<'a> {
     fn flows(mut self, plan: Option<(&'a Allocated, usize)>, volumes: &Volumes<'a>, each: &mut dyn FnMut(Flow<'a>)) {
         let hosts = &self.forecaster.hosts;
         let whole = plan.map_or(self.block, |(allocated, _)| self.forecaster.blocks.all.get(&allocated.fact.block));
-        let (job, attempt) = whole.map(Block::writer).unwrap_or_default();
+        let (job, attempt) = whole.map(|block| self.forecaster.writer_of(block)).unwrap_or_default();
         let estimate = plan.and_then(|(allocated, _)| volumes.blocks.get(&allocated.fact.block));
         let bytes = estimate.map_or(volumes.block_bytes, |estimate| estimate.bytes);
         let closed_us =

@@ -65,7 +65,7 @@ pub(super) fn flows<'a>(job_id: &'a str, job: &'a Job, hosts: &'a Hosts, each: &
     }
     for (id, output) in job.outputs.iter().filter(|(_, output)| output.index.is_none()) {
         let fetches = output.unusual_within(0..u64::MAX).chain(shuffle.believed_log(output));
-        fetches.for_each(|fetch| each(shuffle.unforeseen(id, output, &fetch)));
+        fetches.for_each(|fetch| each(unforeseen((job_id, job), hosts, (id, output), &fetch)));
     }
 }
 
@@ -204,7 +204,7 @@ impl<'a> Shuffle<'a> {
             observed_bytes: is_observed.then(|| fetches.clone().map(|fetch| fetch.bytes).sum()),
             state,
             forecast_us: placed.map(|placed| placed.received_us.max(writer.index.received_us)),
-            started_us: first.and_then(|fetch| self.started_us(host, fetch)),
+            started_us: first.and_then(|fetch| started_us(self.hosts, host, fetch)),
             remark: if is_observed {
                 (fetches.count() > 1).then_some(Remark::Refetched)
             } else {
@@ -213,23 +213,28 @@ impl<'a> Shuffle<'a> {
             sending: Some(Sending::From(writer.index.extent(partition).start)),
         }
     }
+}
 
-    fn unforeseen(&self, map: &'a str, output: &'a Output, fetch: &Fetch) -> Flow<'a> {
-        let id = FlowId::Fetch { map, offset: fetch.offset, started_ms: fetch.started_ms.unwrap_or(0) };
-        Flow {
-            job: Some(self.job_id),
-            src: Some(End::Attempt(map)),
-            src_host: Some(output.host.as_str().into()),
-            dst_host: Some(self.hosts.peer(&output.host, fetch.peer)),
-            observed_bytes: Some(fetch.bytes),
-            state: if fetch.ended || self.job.about.state().has_ended() { State::Done } else { State::Active },
-            started_us: self.started_us(&output.host, fetch),
-            remark: Some(Remark::Unforeseen),
-            ..Flow::new(id, Kind::Shuffle)
-        }
+pub(super) fn unforeseen<'a>(
+    (job_id, job): (&'a str, &Job),
+    hosts: &'a Hosts,
+    (map, output): (&'a str, &'a Output),
+    fetch: &Fetch,
+) -> Flow<'a> {
+    let id = FlowId::Fetch { map, offset: fetch.offset, started_ms: fetch.started_ms.unwrap_or(0) };
+    Flow {
+        job: Some(job_id),
+        src: Some(End::Attempt(map)),
+        src_host: Some(output.host.as_str().into()),
+        dst_host: Some(hosts.peer(&output.host, fetch.peer)),
+        observed_bytes: Some(fetch.bytes),
+        state: if fetch.ended || job.about.state().has_ended() { State::Done } else { State::Active },
+        started_us: started_us(hosts, &output.host, fetch),
+        remark: Some(Remark::Unforeseen),
+        ..Flow::new(id, Kind::Shuffle)
     }
+}
 
-    fn started_us(&self, host: &str, fetch: &Fetch) -> Option<i64> {
-        Some(self.hosts.our_time(host, fetch.started_ms?.saturating_mul(1000)))
-    }
+fn started_us(hosts: &Hosts, host: &str, fetch: &Fetch) -> Option<i64> {
+    Some(hosts.our_time(host, fetch.started_ms?.saturating_mul(1000)))
 }

@@ -43,11 +43,18 @@ impl Inputs {
         let in_pieces = fact.pieces.iter().fold(0u64, |sum, piece| sum.saturating_add(piece.bytes));
         raise(&mut split.bytes, &fact.bytes.unwrap_or(in_pieces));
         raise(&mut split.hosts, &fact.hosts.iter().map(|host| host.to_lowercase()).collect());
-        if split.pieces.is_empty() {
+        if fact.pieces.len() > split.pieces.len() {
             split.pieces.clone_from(&fact.pieces);
         }
         let paths = fact.pieces.iter().filter(|piece| !self.files.contains_key(&piece.path));
         self.unlocated.extend(paths.map(|piece| piece.path.clone()));
+    }
+
+    pub fn forget(&mut self, map: u32) {
+        for piece in self.by_map.remove(&map).into_iter().flat_map(|split| split.pieces) {
+            self.files.remove(&piece.path);
+            self.unlocated.remove(&piece.path);
+        }
     }
 
     /// Two agents may answer. Their replicas are joined, and of differing blocks the greater list stands.

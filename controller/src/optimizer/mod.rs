@@ -50,7 +50,7 @@ pub struct Flow {
     /// Places in the fabric's list of hosts.
     pub src: u32,
     pub dst: u32,
-    /// Tells the coflow's connections between the two hosts apart.
+    /// Tells the connections between its two hosts apart, whichever coflows they carry.
     pub reader: u32,
     pub class: u32,
     pub left: f64,
@@ -61,7 +61,7 @@ pub struct Flow {
 }
 
 impl Flow {
-    /// A coflow's flows with the same one follow each other on a connection, so they take one spine.
+    /// Flows with the same one follow each other on a connection, so they take one spine.
     pub fn connection(&self) -> [u32; 3] {
         [self.src, self.dst, self.reader]
     }

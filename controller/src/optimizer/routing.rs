@@ -19,8 +19,8 @@ pub struct Router<'a> {
     bytes: Vec<f64>,
     /// By coflow and link.
     own: HashMap<(u64, usize), (f64, u32)>,
-    /// By coflow and connection.
-    spines: HashMap<(u64, [u32; 3]), u8>,
+    /// By connection.
+    spines: HashMap<[u32; 3], u8>,
 }
 
 impl<'a> Router<'a> {
@@ -31,7 +31,7 @@ impl<'a> Router<'a> {
     /// Counts a flow that has its spine.
     pub fn reserve(&mut self, coflow: u64, flow: &Flow) {
         let Some(spine) = flow.spine else { return };
-        self.spines.insert((coflow, flow.connection()), spine);
+        self.spines.insert(flow.connection(), spine);
         for link in self.fabric.through(flow, spine).into_iter().flatten().filter(|_| flow.left > 0.0) {
             self.bytes[link] += flow.left;
             let own = self.own.entry((coflow, link)).or_default();
@@ -50,7 +50,7 @@ impl<'a> Router<'a> {
             let choices = (0..self.fabric.spines()).filter_map(priced);
             choices.reduce(|best, next| if next.0 < best.0 { next } else { best }).map(|(_, spine)| spine)
         };
-        flow.spine = self.spines.get(&(coflow, flow.connection())).copied().or_else(cheapest);
+        flow.spine = self.spines.get(&flow.connection()).copied().or_else(cheapest);
         self.reserve(coflow, flow);
     }
 }

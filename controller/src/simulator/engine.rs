@@ -95,7 +95,7 @@ impl<'a> Engine<'a> {
             let coflow = &mut self.coflows[at];
             coflow.flows.extend(news.iter().map(|&(_, tag)| {
                 let Transfer { src, dst, bytes, reducer, .. } = planned.transfers[tag as usize];
-                let (reader, is_mouse) = (reducer.unwrap_or(u32::MAX), bytes < self.fabric.mouse_bytes);
+                let (reader, is_mouse) = (reducer.unwrap_or(!(id as u32)), bytes < self.fabric.mouse_bytes);
                 Flow { tag, src, dst, reader, left: bytes, is_mouse, ..Flow::default() }
             }));
             coflow.flows.sort_by_key(|flow| flow.dst);

@@ -122,32 +122,32 @@ impl Steering {
     ) -> Plan {
         let Snapshot { coflows, hosts, jobs, .. } = &mut snapshot;
         // Hosts are numbered anew in each round.
-        let connection = |coflow: u64, flow: &Flow| {
-            snapshot::number((coflow, &hosts[flow.src as usize], &hosts[flow.dst as usize], flow.reader))
-        };
-        for Coflow { id, flows, .. } in coflows.iter_mut() {
-            let started = flows.iter_mut().filter(|flow| flow.has_started);
-            started.for_each(|flow| flow.spine = self.spines.get(&connection(*id, flow)).copied());
+        let connection =
+            |flow: &Flow| snapshot::number((&hosts[flow.src as usize], &hosts[flow.dst as usize], flow.reader));
+        let busy = coflows.iter().flat_map(|coflow| &coflow.flows).filter(|flow| flow.has_started);
+        let busy: HashSet<u64> = busy.map(connection).collect();
+        for flow in coflows.iter_mut().flat_map(|coflow| &mut coflow.flows) {
+            flow.spine = self.spines.get(&connection(flow)).copied().filter(|_| flow.has_started);
         }
+        self.spines.retain(|connection, _| busy.contains(connection));
         self.policy.decide(&fabric, coflows, now);
-        let mut seen = HashSet::new();
-        for Coflow { id, job, flows, reason, .. } in coflows {
+        for Coflow { job, flows, reason, .. } in coflows {
             if let Some(class) = jobs.get(job).and_then(|job| wishes.pins.get(job)) {
                 flows.iter_mut().for_each(|flow| flow.class = *class);
                 "its job is pinned".clone_into(reason);
             }
             for flow in flows {
-                let connection = connection(*id, flow);
+                let connection = connection(flow);
                 // Every mark names a spine, so where the policy chooses none, a hash stands in for ECMP.
-                let spine = flow.spine.unwrap_or(((connection >> 32) % u64::from(fabric.spines())) as u8);
+                let hashed = ((connection >> 32) % u64::from(fabric.spines())) as u8;
+                let spine = self.spines.get(&connection).copied().or(flow.spine).unwrap_or(hashed);
                 let may_cross = fabric.crosses(flow) || fabric.is_stray(flow.src) || fabric.is_stray(flow.dst);
                 flow.spine = (fabric.is_routed && may_cross && flow.class > 0).then_some(spine);
-                if flow.spine.is_some() && seen.insert(connection) {
+                if flow.spine.is_some() {
                     self.spines.insert(connection, spine);
                 }
             }
         }
-        self.spines.retain(|connection, _| seen.contains(connection));
         Plan::new(snapshot, setup.codes.as_ref().filter(|_| wishes.mode == Mode::On))
     }
 }

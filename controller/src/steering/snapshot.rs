@@ -108,7 +108,11 @@ pub(super) fn take(forecaster: &Forecaster, topology: &Topology, grouping: Group
 impl<'a> Gathering<'a> {
     fn add(&mut self, flow: Flow<'a>, grouping: Grouping, hosts: &mut Numbering) {
         let is_a_tasks = [flow.src, flow.dst].iter().any(|end| matches!(end, Some(End::Attempt(_))));
-        let Some(job) = flow.job.filter(|_| is_a_tasks && flow.state != State::Cancelled) else { return };
+        let Some(job) =
+            flow.job.filter(|_| (is_a_tasks || flow.kind == Kind::Shuffle) && flow.state != State::Cancelled)
+        else {
+            return;
+        };
         if flow.kind == Kind::Shuffle {
             *self.shuffled.entry(job).or_default() += flow.forecast_bytes as f64;
         }
@@ -121,7 +125,7 @@ impl<'a> Gathering<'a> {
         let known = flow.forecast_us.or(flow.started_us).map_or(f64::INFINITY, |known_us| known_us as f64 / 1e6);
         draft.coflow.arrival = draft.coflow.arrival.min(known);
         draft.coflow.sent += flow.observed_bytes.unwrap_or(0) as f64;
-        match ends(&flow, hosts) {
+        match ends(&flow, hosts).filter(|_| is_a_tasks) {
             Some(_) if flow.is_open() => {
                 draft.coflow.is_unmetered |= flow.state == State::Active && flow.observed_bytes.is_none();
                 draft.open.push(flow);
@@ -142,7 +146,8 @@ impl<'a> Gathering<'a> {
 }
 
 fn reader(flow: &Flow<'_>) -> u32 {
-    (number(flow.dst) >> 32) as u32
+    let is_shared = matches!(flow.sending, Some(Sending::Anywhere(_)));
+    (number((flow.job, flow.dst.filter(|_| !is_shared))) >> 32) as u32
 }
 
 fn ends(flow: &Flow<'_>, hosts: &mut Numbering) -> Option<[u32; 2]> {
@@ -164,6 +169,9 @@ fn detail(flow: &Flow<'_>, is_stray: bool) -> Detail {
     let (carrier, peer) = match (flow.sending, flow.src) {
         (Some(Sending::From(offset)), Some(src)) => {
             (Some(Carrier::File(FilePart { name: src.to_string(), offset })), None)
+        }
+        (Some(Sending::Anywhere(name)), _) => {
+            (Some(Carrier::File(FilePart { name: name.to_owned(), offset: 0 })), None)
         }
         (Some(Sending::Connection { own_port, peer, peer_port }), _) => {
             (Some(Carrier::Ports(Ports { own: own_port, peer: peer_port })), Some(peer.to_owned()))

@@ -5,14 +5,20 @@ use std::collections::BTreeMap;
 use hadoopwatch_proto::{CoflowRow, Kind, State};
 
 use super::totals::Totals;
+use crate::flow::Remark;
 use crate::forecast::Forecaster;
 
 pub fn rows(forecaster: &Forecaster, job: Option<&str>) -> Vec<CoflowRow> {
     let mut coflows: BTreeMap<_, (Option<String>, Totals)> = BTreeMap::new();
     forecaster.flows(job, &mut |flow| {
         if let Some(id) = flow.coflow() {
-            // A pipeline has no one destination.
-            let host = || flow.dst_host.as_deref().filter(|_| flow.hop.is_none()).map(str::to_owned);
+            // A pipeline has no one destination, and nor has what is only expected.
+            let host = || {
+                flow.dst_host
+                    .as_deref()
+                    .filter(|_| flow.hop.is_none() && flow.remark != Some(Remark::Expected))
+                    .map(str::to_owned)
+            };
             coflows.entry((flow.job, flow.kind, id)).or_insert_with(|| (host(), Totals::default())).1.add(&flow);
         }
     });

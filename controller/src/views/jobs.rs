@@ -27,7 +27,10 @@ pub fn rows(forecaster: &Forecaster, only: Option<&str>) -> Vec<JobRow> {
             forecast_bytes: totals.forecast_bytes,
             pending_bytes: totals.pending_bytes,
             observed_bytes: totals.observed_bytes,
-            remark: about.unsupported.as_ref().map(|framework| format!("{framework} is not forecast")),
+            remark: match &about.unsupported {
+                Some(what) => Some(format!("{what} is not forecast")),
+                None => job.lacks_driver().then(|| "estimated without its driver's log; see `status`".to_owned()),
+            },
         }
     })
     .collect()

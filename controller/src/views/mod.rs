@@ -7,6 +7,7 @@ pub mod flows;
 pub mod jobs;
 pub mod matrix;
 pub mod priorities;
+pub mod skew;
 pub mod status;
 mod totals;
 
@@ -29,6 +30,7 @@ pub fn answer(forecaster: &Forecaster, question: &Question) -> Vec<Cells> {
         View::Dependencies => all(dependencies::rows(forecaster, job), Cells::Dependency),
         View::Relations => all(dependencies::relations(forecaster, job, question.flow()), Cells::Relation),
         View::Priorities => all(priorities::rows(forecaster, job, question.order()), Cells::Priority),
+        View::Skew => all(skew::rows(forecaster, job), Cells::Skew),
         // Decisions are the optimizer's, and the server answers for it.
         View::Decisions | View::Unknown => Vec::new(),
     }
@@ -46,6 +48,7 @@ pub fn blank(view: View) -> Cells {
         View::Dependencies => Cells::Dependency(Default::default()),
         View::Relations => Cells::Relation(Default::default()),
         View::Priorities => Cells::Priority(Default::default()),
+        View::Skew => Cells::Skew(Default::default()),
         View::Decisions => Cells::Decision(Default::default()),
     }
 }

@@ -8,7 +8,9 @@ use std::ops::Range;
 use hadoopwatch::forecast::Forecaster;
 use hadoopwatch::views::flows;
 use hadoopwatch_proto::recording::Entry;
-use hadoopwatch_proto::{Attempt, Event, Fact, Fetch, FlowRow, Job, Node, Output, Progress, ShuffleRead, Transfer};
+use hadoopwatch_proto::{
+    Attempt, Coalescing, Event, Fact, Fetch, FlowRow, Job, Node, Output, Progress, ShuffleRead, Stage, Step, Transfer,
+};
 
 pub const JOB: &str = "job";
 
@@ -64,6 +66,7 @@ impl Script {
             retry,
             generation: 0,
             container: None,
+            step: None,
             state: state.into(),
             host: host.map(Into::into),
             map: is_map.then_some(task),
@@ -84,8 +87,43 @@ impl Script {
             map: numbers(id).0,
             sizes: sizes.into(),
             raw_bytes: sizes.iter().sum(),
+            file: None,
         };
         self.say(host, Fact::Output(output))
+    }
+
+    pub fn stage(&mut self, stage: u32, tasks: u32, parents: &[u32], coalescing: Option<Coalescing>) -> &mut Self {
+        let (job, tasks, parents, coalescings) =
+            (self.job.into(), Some(tasks), parents.into(), Vec::from_iter(coalescing));
+        self.say(
+            "a",
+            Fact::Stage(Stage { job, stage, tasks, parents, coalescings, has_all_parents: true, has_ended: false }),
+        )
+    }
+
+    /// A task of a stage, which is written `job/task_7`.
+    pub fn task(&mut self, number: u32, (stage, partition): (u32, u32), state: Progress, host: &str) -> &mut Self {
+        let (attempt, host) = (format!("{}/task_{number}", self.job), Some(host.into()));
+        let step = Some(Step { stage, number, partition: Some(partition), index: None });
+        self.say(
+            "a",
+            Fact::Attempt(Attempt {
+                job: self.job.into(),
+                attempt,
+                state: state.into(),
+                host,
+                step,
+                ..Attempt::default()
+            }),
+        )
+    }
+
+    pub fn shuffle_index(&mut self, host: &str, map: u32, sizes: &[u64]) -> &mut Self {
+        let (attempt, file) = (format!("{}/task_{map}", self.job), Some(format!("data{map}")));
+        self.say(
+            host,
+            Fact::Output(Output { job: self.job.into(), attempt, map, sizes: sizes.into(), file, ..Output::default() }),
+        )
     }
 
     pub fn transfer(&self, to: &str, range: Range<u64>, ended: bool) -> Option<Transfer> {

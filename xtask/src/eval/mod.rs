@@ -5,6 +5,7 @@ mod charts;
 mod interval;
 mod overhead;
 mod simulated;
+mod spark;
 mod steered;
 
 use std::fs;
@@ -32,6 +33,8 @@ struct Run {
 enum Part {
     /// Accuracy, lead and overhead, in the lab
     Forecasts,
+    /// Spark's shuffle, in the lab
+    Spark,
     /// The policies on real Hadoop, in the lab
     Optimizer,
     /// The policies on traces
@@ -40,7 +43,7 @@ enum Part {
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
-    #[arg(default_values = ["forecasts", "optimizer", "simulator"])]
+    #[arg(default_values = ["forecasts", "spark", "optimizer", "simulator"])]
     parts: Vec<Part>,
     /// Timed runs of each job, with the agents and without
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
@@ -55,6 +58,7 @@ pub fn run(options: &Options) -> Result<()> {
     setup::binaries(true)?;
     options.parts.iter().try_for_each(|part| match part {
         Part::Forecasts => forecasts(options.pairs, &folder),
+        Part::Spark => spark::run(&folder),
         Part::Optimizer => steered::run(&options.steered, &folder),
         Part::Simulator => simulated::run(&folder),
     })

@@ -4,7 +4,6 @@ use std::fmt::Write;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Instant;
 
 use anyhow::{Context, Result};
 use fastrand::Rng;
@@ -30,9 +29,9 @@ pub fn run(folder: &Path) -> Result<()> {
     for case in cases()? {
         let (mut rows, mut bound) = (Vec::new(), String::new());
         for policy in POLICIES {
-            let began = Instant::now();
+            let began = children_seconds()?;
             let unlimited = simulate(&case, policy, "")?;
-            let took = began.elapsed().as_secs_f64();
+            let took = children_seconds()? - began;
             let (eight, three) = (simulate(&case, policy, "--queues 8")?, simulate(&case, policy, "--queues 3")?);
             let seconds = |row: &Value, field: &str| format!("{:.2}", row[field].as_f64().unwrap_or(f64::NAN) / 1e3);
             let mut row = vec![format!("`{policy}`")];
@@ -54,7 +53,7 @@ pub fn run(folder: &Path) -> Result<()> {
             "p95",
             "3 queues: mean",
             "p95",
-            "run time",
+            "CPU time",
         ];
         let Case { title, about, .. } = case;
         writeln!(
@@ -65,6 +64,14 @@ pub fn run(folder: &Path) -> Result<()> {
     }
     println!("{page}");
     Ok(fs::write(folder.join("simulator.md"), page)?)
+}
+
+/// The CPU time of our children that have ended. The simulator has one thread.
+fn children_seconds() -> Result<f64> {
+    const TICKS: f64 = 100.0;
+    let stat = fs::read_to_string("/proc/self/stat")?;
+    let fields = stat.rsplit(") ").next().unwrap_or_default().split(' ');
+    fields.skip(13).take(2).map(|ticks| Ok(ticks.parse::<f64>()? / TICKS)).sum()
 }
 
 fn simulate(case: &Case, policy: &str, queues: &str) -> Result<Value> {

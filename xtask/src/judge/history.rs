@@ -39,7 +39,15 @@ pub struct History(BTreeMap<String, Vec<Change>>);
 impl History {
     /// The flows that first appear in the recording after `since_us`.
     pub fn of(replayer: &Path, recording: &Path, since_us: i64) -> Result<Self> {
-        let changes = Command::new(replayer).feed(&fs::read_to_string(recording)?)?;
+        let recording = fs::read_to_string(recording)?;
+        // The replay is slow, and Spark's earlier applications are many events that bear on no later flow.
+        let is_past = |line: &&str| {
+            let received_us =
+                line.strip_prefix(r#"{"received_us":"#).and_then(|rest| rest.split(',').next()?.parse().ok());
+            line.contains(r#""job":"app-"#) && received_us.is_some_and(|received_us: i64| received_us < since_us)
+        };
+        let lines: Vec<&str> = recording.split_inclusive('\n').filter(|line| !is_past(line)).collect();
+        let changes = Command::new(replayer).feed(&lines.concat())?;
         let changes: Vec<Change> = changes.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
         let mut history = Self::new(changes);
         history.0.retain(|_, changes| changes[0].at_us >= since_us);
@@ -55,6 +63,11 @@ impl History {
     /// Every flow as it stands at the end.
     pub fn last(&self) -> impl Iterator<Item = &Forecast> {
         self.0.values().filter_map(|changes| changes.last()?.flow.as_ref())
+    }
+
+    /// Every flow as it stood just before a moment.
+    pub fn at(&self, time_us: i64) -> impl Iterator<Item = &Forecast> {
+        self.0.keys().filter_map(move |id| self.before(id, time_us).next()).map(|(_, flow)| flow)
     }
 
     /// A flow's versions before a moment, newest first, back to when it was absent or cancelled.

@@ -2,6 +2,7 @@
 //!
 //! It shares no parser with HadoopWatch, and HadoopWatch never sees the capture.
 
+mod blocks;
 pub mod coflows;
 mod hdfs;
 pub mod history;
@@ -10,6 +11,7 @@ mod reader;
 pub mod report;
 mod score;
 mod shuffle;
+pub mod spark;
 mod tcp;
 
 use std::collections::BTreeMap;
@@ -39,6 +41,7 @@ pub struct WireFlow {
 #[serde(rename_all = "snake_case")]
 pub enum Subject {
     Partition { map: String, partition: u64 },
+    Range { map: String, reader: String },
     Read { block: i64, client: String },
     Write { block: i64, client: String },
     Copy { block: i64 },
@@ -47,7 +50,7 @@ pub enum Subject {
 impl Subject {
     pub fn kind(&self) -> &'static str {
         match self {
-            Self::Partition { .. } => "shuffle",
+            Self::Partition { .. } | Self::Range { .. } => "shuffle",
             Self::Read { .. } => "import",
             Self::Write { .. } => "export",
             Self::Copy { .. } => "replication",

@@ -79,6 +79,7 @@ fn describes(row: &Forecast, flow: &WireFlow) -> bool {
             row.src.as_ref() == Some(map)
                 && row.dst.as_ref().is_some_and(|dst| dst.contains(&format!("_r_{partition:06}_")))
         }
+        Subject::Range { map, reader } => (row.src.as_ref(), row.dst.as_ref()) == (Some(map), Some(reader)),
         Subject::Read { block, client } => {
             is_block(&row.src, block) && row.dst.as_ref().is_some_and(|map| client.contains(&format!("{map}_")))
         }

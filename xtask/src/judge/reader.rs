@@ -2,6 +2,7 @@
 
 use super::tcp::Stream;
 
+#[derive(Clone)]
 pub struct Reader<'a> {
     stream: &'a Stream,
     at: usize,

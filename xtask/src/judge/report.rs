@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use comfy_table::{CellAlignment, Table, presets};
 
-use super::{Judged, Score, Verdict};
+use super::{Judged, Score, Verdict, spark};
 
 /// Text in the first `text_columns`, and figures in the rest.
 pub fn table(header: &[&str], text_columns: usize, rows: impl IntoIterator<Item = Vec<String>>) -> Table {
@@ -20,6 +20,36 @@ pub fn percent(share: f64) -> String {
 
 pub fn millis(time_ms: Option<f64>) -> String {
     time_ms.map_or("-".to_owned(), |time| format!("{time:.*}", usize::from(time < 100.0)))
+}
+
+/// Nothing is set apart.
+pub fn spark_table(verdicts: &[(&str, spark::Verdict)]) -> Table {
+    let header = [
+        "application",
+        "remote MB",
+        "tasks exact",
+        "volume error",
+        "bytes in advance",
+        "lead p5, ms",
+        "p50",
+        "host pairs' error",
+        "expected matrix's error",
+    ];
+    let row = |(name, verdict): &(&str, spark::Verdict)| {
+        let score = Score::of(&verdict.flows);
+        vec![
+            (*name).to_owned(),
+            format!("{:.1}", score.wire_bytes as f64 / 1e6),
+            format!("{} of {}", verdict.exact_tasks, verdict.tasks),
+            percent(score.volume_error()),
+            percent(score.in_advance_by_bytes()),
+            millis(score.lead_ms(0.05)),
+            millis(score.lead_ms(0.5)),
+            percent(verdict.pair_error),
+            percent(verdict.expected_error),
+        ]
+    };
+    table(&header, 1, verdicts.iter().map(row))
 }
 
 impl Verdict {

@@ -7,6 +7,7 @@ mod hadoop;
 mod process;
 pub mod release;
 mod sandbox;
+pub mod spark;
 pub mod steering;
 mod watch;
 
@@ -20,6 +21,7 @@ use self::fabric::Node;
 use self::process::Process;
 use self::release::Release;
 use self::sandbox::Sandbox;
+use self::spark::Spark;
 use crate::setup;
 use crate::shell::{Run, step, workspace};
 
@@ -36,6 +38,7 @@ pub struct Plan {
     pub is_optimised: bool,
     /// Lets the agents mark packets, for [`Lab::steer`].
     pub is_marking: bool,
+    pub spark: Option<Spark>,
 }
 
 impl Plan {
@@ -43,6 +46,7 @@ impl Plan {
     pub fn prepare(&self) -> Result<PathBuf> {
         setup::require_root()?;
         setup::programs(&[("ip", "iproute2"), ("sysctl", "procps"), ("tcpdump", "tcpdump"), ("nft", "nftables")])?;
+        self.spark.map(Spark::fetch).transpose()?;
         self.release.fetch()
     }
 }
@@ -67,7 +71,9 @@ impl Lab {
         ])?;
         sandbox.mount(&plan.release.java_home()?, "/run/lab/java")?;
         sandbox.mount(&hadoop, "/run/lab/hadoop")?;
-        for script in ["on", "hadoop"] {
+        // A daemon sees only the mounts from before its start.
+        plan.spark.iter().try_for_each(|spark| sandbox.mount(&spark.fetch()?, "/run/lab/spark"))?;
+        for script in ["on", "hadoop", "spark"] {
             sandbox.mount(&workspace().join("tests/lab/bin").join(script), &format!("/run/lab/bin/{script}"))?;
         }
         step("building two leaves, two spines and five hosts", || fabric::build(&sandbox))?;
@@ -82,6 +88,9 @@ impl Lab {
         }
         step("attaching an agent's probes on each host", || lab.start_watching())?;
         step(&format!("starting Hadoop {}", plan.release.version()), || lab.start_hadoop())?;
+        if let Some(spark) = plan.spark {
+            step(&format!("starting Spark {}", spark.version), || lab.start_spark(spark))?;
+        }
         Ok(lab)
     }
 

@@ -1,0 +1,191 @@
+//! Jobs of stages, from synthetic facts. Real ones are in the fixtures.
+
+#![cfg(test)]
+
+mod script;
+
+use hadoopwatch::views::{flows, jobs, matrix, skew, status};
+use hadoopwatch_proto::Progress::{Failed, Running, Succeeded};
+use hadoopwatch_proto::{Basis, Bounds, Coalescing, Fact, FlowRow, Job, Reading, Stage};
+use proptest::prelude::*;
+
+use self::script::{JOB, Script, describe};
+
+/// Stage 0 has a map on a and one on b, which write shuffle 0.
+fn mapped(sizes: &[u64]) -> Script {
+    let mut script = Script::new();
+    script.stage(0, 2, &[], None);
+    for (number, host) in [(0, "a"), (1, "b")] {
+        script.task(number, (0, number), Succeeded, host).shuffle_index(host, number, sizes);
+    }
+    script
+}
+
+fn coalescing(target_bytes: u64) -> Option<Coalescing> {
+    Some(Coalescing { shuffles: vec![0], advisory_bytes: 1 << 26, target_bytes, least_bytes: 0 })
+}
+
+fn placed(script: &Script) -> Vec<FlowRow> {
+    flows::rows(&script.forecaster, None).into_iter().filter(|flow| flow.remark() != "expected").collect()
+}
+
+fn remote(script: &Script) -> Vec<String> {
+    let remote = placed(script).into_iter().filter(|flow| !flow.local());
+    remote.map(|flow| format!("{} {}", describe(&flow), flow.basis())).collect()
+}
+
+fn pairs(script: &Script) -> Vec<String> {
+    let rows = matrix::rows(&script.forecaster, None);
+    rows.iter().map(|row| format!("{}>{} {}", row.src_host, row.dst_host, row.pending_bytes)).collect()
+}
+
+fn reading(script: &mut Script, task: u32, bytes: u64, remote_bytes: u64) {
+    // The driver's sizes are up to a tenth more.
+    let [bytes, remote_bytes] = [bytes, remote_bytes].map(|least| Some(Bounds { least, most: least + least / 10 }));
+    script.say("a", Fact::Reading(Reading { job: JOB.into(), tasks: vec![task], shuffle: None, bytes, remote_bytes }));
+}
+
+#[test]
+fn an_expected_matrix_gives_way_to_exact_flows_task_by_task() {
+    let mut script = Script::new();
+    script.stage(0, 2, &[], None).task(0, (0, 0), Running, "a").task(1, (0, 1), Running, "b");
+    script.shuffle_index("a", 0, &[100, 300]);
+    assert_eq!(pairs(&script), ["a>b 300", "b>a 100"]);
+    assert_eq!(skew::rows(&script.forecaster, None)[0].skew, Some(1.5));
+    script.shuffle_index("b", 1, &[100, 300]).stage(1, 2, &[0], None).task(2, (1, 1), Running, "a");
+    assert_eq!(pairs(&script), ["a>b 33", "b>a 366"]);
+    assert_eq!(remote(&script), ["task_1 b > task_2 a: forecast 0/300 exact"]);
+    script.task(3, (1, 0), Running, "a").fetch("b", "job/task_1", "a", 100..400, true);
+    assert_eq!(pairs(&script), ["b>a 100"]);
+}
+
+#[test]
+fn a_coalesced_range_is_an_estimate_until_a_task_rules_out_a_local_read() {
+    for (remote_bytes, expected) in [(2000, &["task_1 b > task_2 a: forecast 0/2000 exact"][..]), (0, &[])] {
+        let mut script = mapped(&[1000; 4]);
+        script.stage(2, 2, &[1], coalescing(4500)).task(2, (2, 0), Running, "a");
+        assert_eq!(remote(&script), ["task_1 b > task_2 a: forecast 0/2000 estimated"]);
+        reading(&mut script, 2, 4000, remote_bytes);
+        assert_eq!(remote(&script), expected);
+    }
+}
+
+#[test]
+fn a_wrong_estimate_is_corrected_by_what_is_seen() {
+    let mut script = mapped(&[1000; 6]);
+    script.stage(2, 3, &[1], coalescing(1 << 20)).task(2, (2, 0), Running, "a");
+    script.fetch("b", "job/task_1", "a", 3000..6000, true).task(2, (2, 0), Succeeded, "a");
+    assert_eq!(
+        remote(&script),
+        ["task_1 b > task_2 a: cancelled 0/2000 estimated", "task_1 b > - a: done 3000/0 unforeseen estimated"]
+    );
+}
+
+#[test]
+fn a_stage_that_lacks_a_map_is_never_called_exact() {
+    let mut script = mapped(&[1000; 6]);
+    script.stage(0, 4, &[], None).stage(2, 3, &[1], coalescing(4500)).task(9, (2, 0), Running, "a");
+    assert!(!placed(&script).is_empty() && placed(&script).iter().all(|flow| flow.basis() == Basis::Estimated));
+}
+
+#[test]
+fn a_stage_that_lacks_a_side_or_whose_tasks_say_otherwise_is_never_called_exact() {
+    let mut lacking = mapped(&[1000; 6]);
+    lacking.stage(2, 3, &[1, 7], coalescing(4500).map(|how| Coalescing { shuffles: vec![0, 7], ..how }));
+    let mut refuted = mapped(&[1000; 3]);
+    refuted.stage(2, 3, &[0], None);
+    for mut script in [lacking, refuted] {
+        reading(script.task(2, (2, 0), Running, "a"), 2, 4000, 2000);
+        assert!(!placed(&script).is_empty() && placed(&script).iter().all(|flow| flow.basis() == Basis::Estimated));
+    }
+}
+
+#[test]
+fn fewer_tasks_than_partitions_read_equal_runs_or_only_the_first_ones() {
+    for (remote_bytes, read) in [(2000, "0/2000"), (1000, "0/1000")] {
+        let mut script = mapped(&[1000; 6]);
+        reading(script.stage(1, 3, &[0], None).task(2, (1, 0), Running, "a"), 2, 2 * remote_bytes, remote_bytes);
+        assert_eq!(remote(&script), [format!("task_1 b > task_2 a: forecast {read} estimated")]);
+    }
+}
+
+#[test]
+fn a_second_reader_of_a_coalesced_shuffle_has_the_first_ones_ranges() {
+    let mut script = mapped(&[3000, 1000, 1000, 1000, 3000]);
+    script.stage(2, 3, &[1], coalescing(7000)).stage(4, 3, &[3], None).task(2, (4, 1), Running, "a");
+    assert_eq!(remote(&script), ["task_1 b > task_2 a: forecast 0/3000 estimated"]);
+}
+
+#[test]
+fn a_map_that_runs_again_serves_only_later_tasks() {
+    let mut script = mapped(&[100]);
+    script.stage(1, 1, &[0], None).task(2, (1, 0), Failed, "a");
+    script.task(3, (0, 1), Succeeded, "c").shuffle_index("c", 3, &[100]).task(4, (1, 0), Running, "a");
+    assert_eq!(
+        remote(&script),
+        ["task_1 b > task_2 a: cancelled 0/100 exact", "task_3 c > task_4 a: forecast 0/100 exact"]
+    );
+}
+
+#[test]
+fn without_a_driver_status_says_what_to_set() {
+    let mut script = Script::new();
+    script.task(0, (0, 0), Running, "a");
+    assert!(status::rows(&script.forecaster, None)[0].advice().contains("spark.log.level=INFO"));
+    script.stage(0, 1, &[], None);
+    assert_eq!(status::rows(&script.forecaster, None)[0].advice, None);
+}
+
+#[test]
+fn another_kind_of_shuffle_is_not_forecast() {
+    let mut script = mapped(&[100]);
+    script.say("a", Fact::Job(Job { job: JOB.into(), unsupported: Some("A push".into()), ..Job::default() }));
+    script.stage(1, 1, &[0], None).task(2, (1, 0), Running, "a");
+    let job = &jobs::rows(&script.forecaster, None)[0];
+    assert_eq!((job.flows, job.remark()), (0, "A push is not forecast"));
+}
+
+#[test]
+fn a_job_that_runs_for_days_forgets_its_first_stages() {
+    let mut script = mapped(&[100]);
+    script.now_us += 25 * 3_600_000_000;
+    script.task(2, (5, 0), Running, "a");
+    script.forecaster.expire(script.now_us, std::time::Duration::ZERO);
+    assert_eq!(jobs::rows(&script.forecaster, None)[0].maps_seen, 0);
+}
+
+proptest! {
+    #[test]
+    fn every_byte_that_is_sent_is_counted_once(
+        sizes in prop::collection::vec(1..500u64, 2..9),
+        tasks in 1..5u32,
+        target in 1..3000u64,
+        cuts in prop::collection::vec((0..8usize, 1..4usize), 0..6),
+    ) {
+        let mut script = mapped(&sizes);
+        script.stage(2, tasks, &[1], coalescing(target));
+        (0..tasks).for_each(|task| _ = script.task(2 + task, (2, task), Running, "c"));
+        let (offset, mut sent) = (|partition: usize| sizes.iter().take(partition).sum::<u64>(), 0);
+        for (first, count) in cuts.into_iter().filter(|(first, _)| *first < sizes.len()) {
+            script.fetch("a", "job/task_0", "c", offset(first)..offset(first + count), true);
+            sent += offset(first + count) - offset(first);
+        }
+        prop_assert_eq!(placed(&script).iter().map(FlowRow::observed_bytes).sum::<u64>(), sent);
+    }
+
+    #[test]
+    fn no_figures_in_a_log_make_the_planner_panic(
+        sizes in prop::collection::vec(prop_oneof![0..9u64, any::<u64>()], 0..5),
+        tasks in prop_oneof![0..9u32, Just(u32::MAX)],
+        figures in prop::array::uniform3(prop_oneof![0..9u64, any::<u64>()]),
+        shuffles in prop::collection::vec(0..2u32, 0..4),
+        parents in prop::collection::vec(0..9u32, 0..4),
+    ) {
+        let ([advisory_bytes, target_bytes, least_bytes], mut script) = (figures, mapped(&sizes));
+        let coalescings = vec![Coalescing { shuffles, advisory_bytes, target_bytes, least_bytes }];
+        let stage = Stage { job: JOB.into(), stage: 9, tasks: Some(tasks), parents, coalescings, has_all_parents: true, has_ended: false };
+        script.say("a", Fact::Stage(stage)).task(2, (9, 0), Running, "c").task(3, (10, 1), Running, "c");
+        [2, 3].into_iter().for_each(|task| reading(&mut script, task, 5, 5));
+        prop_assert!(placed(&script).iter().all(|flow| flow.forecast_bytes > 0));
+    }
+}

@@ -1,0 +1,156 @@
+//! Spark in the lab: its release from PyPI, its daemons, and its applications.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use walkdir::WalkDir;
+
+use super::Lab;
+use super::fabric::{MASTER, Node, WORKERS};
+use crate::setup;
+use crate::shell::{Run, step, target, wait_for, workspace};
+
+const EVENTS: &str = "/run/lab/events";
+
+#[derive(Clone, Copy, Debug)]
+pub struct Spark {
+    pub version: &'static str,
+    pub is_on_yarn: bool,
+    /// The external shuffle service.
+    pub has_service: bool,
+    /// Of each executor.
+    pub cores: u32,
+}
+
+impl Default for Spark {
+    fn default() -> Self {
+        Self { version: "4.3.0", is_on_yarn: false, has_service: false, cores: 1 }
+    }
+}
+
+/// An application that has ended.
+pub struct Application {
+    pub id: String,
+    /// Spark's own account of it.
+    pub events: String,
+}
+
+impl Spark {
+    /// Spark's home, with our jobs in it.
+    pub(super) fn fetch(self) -> Result<PathBuf> {
+        let (folder, name) = (target().join("lab/spark"), format!("pyspark-{}", self.version));
+        let (home, ours) = (folder.join(&name).join("deps"), workspace().join("tests/lab/spark"));
+        let run =
+            |program: &Path, line: &str, at: &Path| Command::new(program).args(line.split(' ')).current_dir(at).text();
+        if !home.join("RELEASE").exists() {
+            setup::programs(&[("pip3", "python3-pip")])?;
+            step(&format!("fetching Spark {} from PyPI", self.version), || {
+                fs::create_dir_all(&folder)?;
+                run("pip3".as_ref(), &format!("download --no-deps pyspark=={}", self.version), &folder)?;
+                run("tar".as_ref(), &format!("--extract --file {name}.tar.gz"), &folder)?;
+                fs::remove_file(folder.join(format!("{name}.tar.gz")))?;
+                fs::create_dir_all(home.join("python"))?;
+                run("cp".as_ref(), "--recursive ../lib python", &home)?;
+                run("chmod".as_ref(), "--recursive +x bin", &home)?;
+                Ok(fs::write(home.join("RELEASE"), self.version)?)
+            })?;
+        }
+        fs::copy(ours.join("words.py"), home.join("words.py"))?;
+        let (java, source) = (setup::modern_java()?, fs::read(ours.join("Jobs.java"))?);
+        if !home.join("jobs.jar").exists() || fs::read(home.join("Jobs.java"))? != source {
+            fs::write(home.join("Jobs.java"), source)?;
+            let _ = fs::remove_file(home.join("jobs.jar"));
+            run(
+                &java.join("bin/javac"),
+                "-Xlint:all,-path,-classfile -Werror -proc:none -cp jars/* -d classes Jobs.java",
+                &home,
+            )?;
+            run(&java.join("bin/jar"), "cf jobs.jar -C classes .", &home)?;
+        }
+        Ok(home)
+    }
+}
+
+impl Lab {
+    pub(super) fn start_spark(&mut self, spark: Spark) -> Result<()> {
+        fs::create_dir_all(self.sandbox.path(EVENTS))?;
+        let (site, options) =
+            (workspace().join("tests/lab/spark/spark-defaults.conf"), self.plan.release.jvm_options());
+        let settings = [
+            ("master", if spark.is_on_yarn { "yarn" } else { "spark://master:7077" }.to_owned()),
+            ("shuffle.service.enabled", spark.has_service.to_string()),
+            ("executor.cores", spark.cores.to_string()),
+            ("cores.max", (spark.cores * WORKERS.len() as u32).to_string()),
+            ("driver.extraJavaOptions", options.clone()),
+            ("executor.extraJavaOptions", options),
+        ];
+        let settings = settings.map(|(name, value)| format!("spark.{name} {value}\n")).concat();
+        self.sandbox.write("/run/lab/conf/spark/spark-defaults.conf", &(fs::read_to_string(site)? + &settings))?;
+        let worker = format!(
+            "worker.Worker --cores {} --memory 2g --work-dir /run/node/logs/work spark://master:7077",
+            spark.cores
+        );
+        let (name, line, ready) = match spark {
+            Spark { is_on_yarn: true, has_service: false, .. } => return Ok(()),
+            Spark { is_on_yarn: true, .. } => ("shuffle", "ExternalShuffleService", "Starting shuffle service"),
+            _ => {
+                self.start_spark_daemon(MASTER, "master", "master.Master --host master")?;
+                ("worker", &*worker, "Successfully registered with master")
+            }
+        };
+        WORKERS.into_iter().try_for_each(|node| self.start_spark_daemon(node, name, line))?;
+        wait_for("Spark's daemons", Duration::from_secs(300), || {
+            self.ensure_running()?;
+            let log =
+                |node: Node| fs::read_to_string(self.file(node, &format!("logs/spark-root-{name}-{}.out", node.name)));
+            Ok(WORKERS.into_iter().all(|node| log(node).is_ok_and(|log| log.contains(ready))))
+        })
+    }
+
+    fn start_spark_daemon(&mut self, node: Node, name: &str, line: &str) -> Result<()> {
+        let mut daemon = self.on(node, "spark");
+        daemon.args(["daemon", name]).args(line.split(' '));
+        self.spawn(node, &format!("spark-{name}"), daemon)
+    }
+
+    /// `line` is the arguments of the lab's `spark` command. Spark deletes its index files as it ends, so each worker
+    /// gets copies in `kept/`, where no agent watches.
+    pub fn run_spark(&self, line: &str) -> Result<Application> {
+        let mut client = self.on(MASTER, "timeout");
+        let mut client = client.args(["900", "spark"]).args(line.split_whitespace()).stdin(Stdio::null()).spawn()?;
+        let (mut indexes, mut status) = (BTreeMap::new(), None);
+        while status.is_none() {
+            std::thread::sleep(Duration::from_millis(300));
+            WORKERS.into_iter().for_each(|node| self.read_indexes(node, &mut indexes));
+            status = client.try_wait()?;
+        }
+        let log = fs::read_to_string(self.file(MASTER, "logs/driver.log"))?;
+        let last: Vec<&str> = log.lines().rev().take(60).collect();
+        let last = last.into_iter().rev().collect::<Vec<_>>().join("\n");
+        ensure!(status.is_some_and(|status| status.success()), "`spark {line}` failed:\n{last}");
+        for (path, content) in indexes {
+            fs::create_dir_all(path.parent().context("no folder")?)?;
+            fs::write(path, content)?;
+        }
+        let logs = fs::read_dir(self.sandbox.path(EVENTS))?.flatten().map(|entry| entry.path());
+        let newest = logs.filter(|path| path.extension().is_none()).max().context("Spark left no event log")?;
+        let events = fs::read_to_string(newest)?;
+        let id = events.split_once(r#""App ID":""#).and_then(|(_, rest)| rest.split('"').next());
+        Ok(Application { id: id.context("the event log names no application")?.to_owned(), events })
+    }
+
+    fn read_indexes(&self, node: Node, indexes: &mut BTreeMap<PathBuf, Vec<u8>>) {
+        let data = self.file(node, "data");
+        let found = WalkDir::new(&data).into_iter().filter_entry(|entry| entry.file_name() != "dfs").flatten();
+        for entry in found.filter(|entry| entry.file_name().as_encoded_bytes().ends_with(b"_0.index")) {
+            let kept = self.file(node, "kept").join(entry.path().strip_prefix(&data).unwrap_or(entry.path()));
+            if !indexes.contains_key(&kept) {
+                indexes.extend(fs::read(entry.path()).map(|content| (kept, content)));
+            }
+        }
+    }
+}
