@@ -1,8 +1,32 @@
 //! What happened to a watched file, in terms that know neither the kernel nor Hadoop.
 
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
 use hadoopwatch_proto::Transfer;
 
-use crate::files::Place;
+use crate::files::{Place, Root};
+
+/// Records that a source gives in one turn, so that a flood cannot starve the watcher's other work.
+pub(crate) const TURN: usize = 1024;
+
+/// The probes, or inotify. Dropping one leaves nothing of it in the kernel.
+pub trait Source: Send {
+    /// Reports the files below `root`, on its file system at least, from now on.
+    fn watch(&mut self, root: &Arc<Root>) -> Result<()>;
+
+    /// What has happened, waiting up to `limit` for the first of it.
+    fn wait(&mut self, limit: Duration) -> Result<Vec<Activity>>;
+
+    /// Losses since the start, which a rescan makes up for.
+    fn dropped(&self) -> Result<u64>;
+
+    /// Looks again at what may have changed during a loss. An error says what is still not watched.
+    fn recover(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
 
 #[derive(Clone, Debug)]
 pub struct Activity {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::activity::What;
+use crate::activity::{Source, What};
 use crate::files::Root;
 use crate::frameworks;
 use crate::probes::Probes;
@@ -16,7 +16,7 @@ const OFFSET: u64 = 3;
 const BYTES: usize = 4;
 
 pub fn run(out: &mut impl Write) -> Result<()> {
-    let mut probes = Probes::attach(&frameworks::rules(), 64 << 10)?;
+    let mut probes = Probes::attach(&frameworks::rules(), 64 << 10, false)?;
     let folder = tempfile::tempdir().context("cannot make a folder for the test files")?;
     probes.watch(&Root::open(folder.path())?)?;
     writeln!(out, "ok  the probes are attached")?;

@@ -3,11 +3,13 @@
 use std::fs;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use serde::Deserialize;
-use tonic::transport::Endpoint;
+use hadoopwatch_tls::{Credentials, Files};
+use serde::{Deserialize, Deserializer};
 
+use crate::backend::Backend;
 use crate::identity::Identity;
 use crate::locator::{Locator, NameNodes};
 use crate::namespace::Namespace;
@@ -15,21 +17,15 @@ use crate::namespace::Namespace;
 const METRICS: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 9752);
 const RING_KIB: u32 = 1024;
 const NAMESPACE_MIB: u32 = 256;
-
-#[derive(Clone, Copy, Debug, Deserialize, clap::ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Backend {
-    /// The best that the host allows
-    Auto,
-    Ebpf,
-}
+const CPU_BUDGET: f64 = 25.0;
 
 #[derive(Debug, Default, Deserialize, clap::Args)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct RunOptions {
-    /// The controller's --listen address, like http://127.0.0.1:9750
+    /// The controller's --listen address, like http://127.0.0.1:9750; repeat it to feed another too
     #[arg(long, value_name = "URL")]
-    controller: Option<String>,
+    #[serde(deserialize_with = "one_or_more")]
+    controller: Vec<String>,
     /// The name to report this host under [default: its host name]
     #[arg(long, value_name = "NAME")]
     host: Option<String>,
@@ -42,6 +38,17 @@ pub struct RunOptions {
     /// Where to serve /metrics [default: 127.0.0.1:9752]
     #[arg(long, value_name = "ADDR")]
     metrics: Option<SocketAddr>,
+    /// Serve /metrics with TLS, and only to those who show a certificate
+    #[arg(long)]
+    metrics_tls: bool,
+    /// Allow /metrics beyond loopback without TLS
+    #[arg(long)]
+    insecure: bool,
+    #[command(flatten)]
+    tls: Files,
+    /// Detach for a minute after taking more than this share of a core for ten seconds [default: 25]
+    #[arg(long, value_name = "PERCENT")]
+    cpu_budget: Option<f64>,
     /// The size of the kernel's ring buffer [default: 1024]
     #[arg(long, value_name = "KIB")]
     ring_kib: Option<u32>,
@@ -70,13 +77,31 @@ pub struct RunOptions {
 }
 
 pub struct Config {
-    pub(crate) controller: Endpoint,
+    pub(crate) controllers: Vec<String>,
+    pub(crate) tls: Option<Arc<Credentials>>,
+    pub(crate) metrics_tls: Option<Arc<Credentials>>,
+    pub(crate) insecure: bool,
+    pub(crate) backend: Backend,
+    pub(crate) cpu_budget: f64,
     pub(crate) identity: Identity,
     pub(crate) watch: Vec<PathBuf>,
     pub(crate) mark: Vec<String>,
     pub(crate) metrics: SocketAddr,
     pub(crate) ring_bytes: u32,
     pub(crate) locator: Option<Box<dyn Locator>>,
+}
+
+fn one_or_more<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = "expected a URL, or a list of them")]
+    enum Urls {
+        One(String),
+        More(Vec<String>),
+    }
+    Urls::deserialize(from).map(|urls| match urls {
+        Urls::One(url) => vec![url],
+        Urls::More(urls) => urls,
+    })
 }
 
 fn either<T>(flags: Vec<T>, file: Vec<T>) -> Vec<T> {
@@ -92,13 +117,27 @@ impl RunOptions {
             }
             None => Self::default(),
         };
-        let url = self.controller.or(file.controller).context("name the controller with --controller URL")?;
-        ensure!(url.starts_with("http://"), "--controller {url}: expected a URL like http://127.0.0.1:9750");
+        let (controllers, tls) = (either(self.controller, file.controller), self.tls.or(file.tls).load()?);
+        ensure!(!controllers.is_empty(), "name the controller with --controller URL");
+        controllers.iter().try_for_each(|url| hadoopwatch_tls::endpoint(url, tls.as_deref()).map(drop))?;
+        let identity = Identity::of_this_host(self.host.or(file.host))?;
+        if let Some(own) = tls.as_ref().map(|tls| tls.own()).filter(|own| !own.is(&identity.host)) {
+            bail!(
+                "--tls-cert is for {}, and not for {}; give --host one of its names",
+                own.names.join(", "),
+                identity.host
+            );
+        }
+        let wants_tls = self.metrics_tls || file.metrics_tls;
+        let metrics_tls = wants_tls.then(|| tls.clone().context("--metrics-tls needs --tls-cert")).transpose()?;
+        let cpu_budget = self.cpu_budget.or(file.cpu_budget).unwrap_or(CPU_BUDGET);
+        ensure!(cpu_budget > 0.0 && cpu_budget <= 100.0, "--cpu-budget {cpu_budget}: expected above 0, and up to 100");
         let watch = either(self.watch, file.watch);
         ensure!(!watch.is_empty(), "name at least one folder with --watch DIR");
         let ring_kib = self.ring_kib.or(file.ring_kib).unwrap_or(RING_KIB);
         ensure!((4..=1 << 20).contains(&ring_kib), "--ring-kib {ring_kib}: expected 4 to 1048576");
-        let (Backend::Auto | Backend::Ebpf) = self.backend.or(file.backend).unwrap_or(Backend::Auto);
+        let (backend, mark) = (self.backend.or(file.backend).unwrap_or(Backend::Auto), either(self.mark, file.mark));
+        ensure!(mark.is_empty() || backend != Backend::Inotify, "--mark needs eBPF, and --backend is inotify");
         let (urls, folders) = (either(self.namenode, file.namenode), either(self.namespace_dir, file.namespace_dir));
         let locator: Option<Box<dyn Locator>> = match (urls.is_empty(), folders.is_empty()) {
             (true, true) => None,
@@ -114,10 +153,15 @@ impl RunOptions {
         };
         Ok(Config {
             locator,
-            controller: Endpoint::from_shared(url.clone()).with_context(|| format!("--controller {url}"))?,
-            identity: Identity::of_this_host(self.host.or(file.host))?,
+            controllers,
+            tls,
+            metrics_tls,
+            insecure: self.insecure || file.insecure,
+            backend,
+            cpu_budget,
+            identity,
             watch,
-            mark: either(self.mark, file.mark),
+            mark,
             metrics: self.metrics.or(file.metrics).unwrap_or(METRICS),
             ring_bytes: ring_kib * 1024,
         })

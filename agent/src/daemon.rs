@@ -1,4 +1,4 @@
-//! `run`: joins the watcher, the journal, the uplink and /metrics.
+//! `run`: joins the watcher, the journal, the uplinks and /metrics.
 
 use std::sync::Arc;
 
@@ -7,50 +7,70 @@ use axum::Router;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use hadoopwatch_proto::Node;
-use tokio::net::TcpListener;
+use hadoopwatch_tls::Socket;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 
+use crate::backend::{Backend, Opener};
+use crate::budget::Budget;
 use crate::config::Config;
 use crate::follower::Follower;
 use crate::journal::{self, Journal};
 use crate::metrics::Metrics;
-use crate::probes::Probes;
+use crate::observer::Observer;
+use crate::orders::Orders;
 use crate::uplink::Uplink;
-use crate::watcher::Watcher;
-use crate::{frameworks, locator};
+use crate::watcher::{self, Watcher};
+use crate::{locator, privileges};
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(config: Config) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let metrics = Arc::new(Metrics::new()?);
+    let (metrics, orders) = (Arc::new(Metrics::new()?), Arc::new(Orders::default()));
+    let socket = Socket::bind("metrics", config.metrics, config.metrics_tls, config.insecure).await?;
+    let follower = Arc::new(Follower::new(config.identity.host.clone(), metrics.marks.clone()));
+    let mut opener = Opener { backend: config.backend, ring_bytes: config.ring_bytes, mark: config.mark, follower };
+    let mut source = opener.open()?;
+    privileges::keep_only_needed(opener.backend, !opener.mark.is_empty())?;
+    let roots = watcher::open_roots(&config.watch, &mut *source)?;
+
     let node = Node {
         aliases: config.identity.aliases.clone(),
-        backend: "ebpf".to_owned(),
-        observes: true,
+        backend: if opener.backend == Backend::Ebpf { "ebpf" } else { "inotify" }.to_owned(),
+        observes: opener.backend == Backend::Ebpf,
         locates: config.locator.is_some(),
+        version: env!("CARGO_PKG_VERSION").to_owned(),
     };
-    let (probes, marker) = Probes::attach_marking(&frameworks::rules(), config.ring_bytes, &config.mark)?;
-    let follower =
-        marker.map(|marker| Follower { host: config.identity.host.clone(), marker, held: metrics.marks.clone() });
+    tracing::info!("watching with {}; metrics on {}/metrics", node.backend, socket.url()?);
     let journal = Arc::new(Journal::new(config.identity, journal::BUDGET, Arc::clone(&metrics)));
-
-    let sink = Arc::clone(&journal);
-    let sink = move |time_us, fact| sink.append(time_us, fact);
-    let watcher = Watcher::new(probes, &config.watch, Arc::clone(&metrics), sink)?;
-    let listener = TcpListener::bind(config.metrics).await;
-    let listener = listener.with_context(|| format!("cannot serve /metrics on {}", config.metrics))?;
-    tracing::info!("probes attached; metrics on http://{}/metrics", listener.local_addr()?);
-    let (report_end, watcher_ended) = oneshot::channel();
-    std::thread::Builder::new().name("watcher".to_owned()).spawn(move || report_end.send(watcher.run()))?;
-
     let lookups = config.locator.map(|one| locator::spawn(one, Arc::clone(&journal))).transpose()?;
-    let uplink = Uplink { controller: config.controller, node, lookups, journal, metrics: Arc::clone(&metrics) };
-    let page = move || std::future::ready(([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], metrics.render()));
+    // Two optimizers would fight over the marks, so only the first controller sets them.
+    let mut follower = (!opener.mark.is_empty()).then(|| Arc::clone(&opener.follower));
+    for url in config.controllers {
+        let uplink = Uplink {
+            url,
+            tls: config.tls.clone(),
+            node: node.clone(),
+            lookups: lookups.clone(),
+            follower: follower.take(),
+            journal: Arc::clone(&journal),
+            orders: Arc::clone(&orders),
+            metrics: Arc::clone(&metrics),
+        };
+        tokio::spawn(uplink.run());
+    }
+
+    let observer = Observer::new(move |time_us, fact| journal.append(time_us, fact));
+    let budget = Budget::new(config.cpu_budget);
+    let watcher = Watcher { opener, observer, roots, budget, orders, metrics: Arc::clone(&metrics) };
+    let (report_end, watcher_ended) = oneshot::channel();
+    std::thread::Builder::new().name("watcher".to_owned()).spawn(move || report_end.send(watcher.run(source)))?;
+
+    let page =
+        move || std::future::ready(([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], metrics.render(config.tls.as_deref())));
     tokio::select! {
         ended = watcher_ended => ended.context("the watcher died")?,
-        ended = axum::serve(listener, Router::new().route("/metrics", get(page))) => Ok(ended?),
-        () = uplink.run(follower) => Ok(()),
+        ended = socket.serve_http(Router::new().route("/metrics", get(page))) => Ok(ended?),
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
     }

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use anyhow::Result;
 use hadoopwatch_proto::Fact;
+use serde::Deserialize;
 
 use crate::activity::What;
 use crate::files::Place;
@@ -68,6 +69,8 @@ pub struct Frameworks {
 
 impl Frameworks {
     pub fn parse(&mut self, log: &mut Log, line: &[u8]) -> Result<Vec<Fact>> {
+        let unwrapped = from_docker(line);
+        let line = unwrapped.as_ref().map_or(line, |text| text.trim_end().as_bytes());
         let mut facts = log.hadoop.parse(line)?;
         facts.extend(log.spark.parse(line, &mut self.stores)?);
         Ok(facts)
@@ -84,4 +87,14 @@ impl Frameworks {
     pub fn served(&self, place: &Place, what: What) -> Option<Fact> {
         spark::served(place.path(), &what, &self.stores).or_else(|| hadoop::served(place, what))
     }
+}
+
+/// The line inside an entry of Docker's JSON log, which escapes quotes, `<` and more.
+fn from_docker(line: &[u8]) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Entry {
+        log: String,
+    }
+    let line = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+    line.starts_with(br#"{"log":""#).then(|| serde_json::from_slice(line).ok().map(|Entry { log }| log))?
 }

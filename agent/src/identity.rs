@@ -1,7 +1,9 @@
 //! Who is speaking: the host's names, and the stamp that makes a fact an event.
 
 use anyhow::{Context, Result};
-use hadoopwatch_proto::{Event, Fact, now_us};
+use hadoopwatch_proto::{Event, Fact};
+
+use crate::clock::now_us;
 
 pub struct Identity {
     pub host: String,

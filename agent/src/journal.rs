@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use bytes::Bytes;
-use hadoopwatch_proto::{Event, Fact, Problem, stage};
+use hadoopwatch_proto::{Event, Fact, MAX_MESSAGE, Problem, stage};
 use prost::Message;
-use tokio::sync::Notify;
+use tokio::sync::watch;
 
 use crate::identity::Identity;
 use crate::metrics::Metrics;
@@ -14,6 +14,8 @@ use crate::metrics::Metrics;
 /// Encoded bytes kept. Past this, the oldest events go.
 pub const BUDGET: usize = 8 << 20;
 const BATCH_BYTES: usize = 256 << 10;
+/// A larger event would be refused, and would block the stream each time that it was sent again.
+const MAX_EVENT: usize = MAX_MESSAGE - 16;
 /// Problems are all counted, but only so many a minute are named.
 const NAMED_PER_MINUTE: u32 = 20;
 
@@ -21,7 +23,14 @@ pub struct Journal {
     pages: Mutex<Pages>,
     budget: usize,
     metrics: Arc<Metrics>,
-    pub grown: Notify,
+    pub grown: watch::Sender<()>,
+}
+
+pub struct Page {
+    pub events: Vec<Event>,
+    /// Events before these are gone, and this reader never had them.
+    pub follows_gap: bool,
+    pub has_more: bool,
 }
 
 struct Pages {
@@ -39,7 +48,7 @@ struct Pages {
 impl Journal {
     pub fn new(identity: Identity, budget: usize, metrics: Arc<Metrics>) -> Self {
         let pages = Pages { identity, events: VecDeque::new(), bytes: 0, first: 0, sent: 0, named: (0, 0) };
-        Self { pages: Mutex::new(pages), budget, metrics, grown: Notify::new() }
+        Self { pages: Mutex::new(pages), budget, metrics, grown: watch::Sender::new(()) }
     }
 
     pub fn append(&self, source_us: i64, fact: Fact) {
@@ -55,6 +64,12 @@ impl Journal {
             return;
         }
         let encoded = Bytes::from(pages.identity.stamp(source_us, fact).encode_to_vec());
+        if encoded.len() > MAX_EVENT {
+            drop(pages);
+            let cause = format!("{} bytes, and the limit is {MAX_EVENT}", encoded.len());
+            let problem = Problem { stage: stage::JOURNAL.to_owned(), place: "an event".to_owned(), cause };
+            return self.append(source_us, Fact::Problem(problem));
+        }
         pages.bytes += encoded.len();
         pages.events.push_back(encoded);
         while pages.bytes > self.budget && pages.events.len() > 1 {
@@ -66,7 +81,7 @@ impl Journal {
         }
         self.metrics.events.inc();
         drop(pages);
-        self.grown.notify_one();
+        self.grown.send_replace(());
     }
 
     /// An event that is sent once and not kept.
@@ -75,8 +90,9 @@ impl Journal {
     }
 
     /// The next batch after `cursor`, which is moved past it.
-    pub fn read(&self, cursor: &mut u64) -> Vec<Event> {
+    pub fn read(&self, cursor: &mut u64) -> Page {
         let mut pages = self.pages();
+        let follows_gap = *cursor < pages.first;
         *cursor = pages.first.max(*cursor);
         let (mut batch, mut bytes) = (Vec::new(), 0);
         for encoded in pages.events.range((*cursor - pages.first) as usize..) {
@@ -88,7 +104,7 @@ impl Journal {
             *cursor += 1;
         }
         pages.sent = pages.sent.max(*cursor);
-        batch
+        Page { events: batch, follows_gap, has_more: *cursor < pages.first + pages.events.len() as u64 }
     }
 
     fn pages(&self) -> MutexGuard<'_, Pages> {
@@ -127,7 +143,17 @@ mod tests {
             journal.append(0, Fact::Problem(Problem { stage: stage::LINE.into(), ..Problem::default() }));
         });
         assert_eq!(journal.metrics.problems(stage::LINE).get(), 100);
-        assert_eq!(journal.read(&mut 0).len(), NAMED_PER_MINUTE as usize);
+        assert_eq!(journal.read(&mut 0).events.len(), NAMED_PER_MINUTE as usize);
+    }
+
+    #[test]
+    fn an_event_that_no_controller_would_take_is_counted_and_blocks_nothing() {
+        let journal = journal(BUDGET);
+        journal.append(0, Fact::Job(Job { job: "x".repeat(MAX_MESSAGE), ..Job::default() }));
+        journal.append(0, Fact::Job(Job::default()));
+        let facts: Vec<_> = journal.read(&mut 0).events.into_iter().filter_map(|event| event.fact).collect();
+        assert!(matches!(&facts[..], [Fact::Problem(_), Fact::Job(_)]));
+        assert_eq!(journal.metrics.problems(stage::JOURNAL).get(), 1);
     }
 
     proptest! {
@@ -136,7 +162,7 @@ mod tests {
             let (journal, mut cursor, mut read) = (journal(300), 0, 0);
             for &burst in &bursts {
                 (0..burst).for_each(|_| journal.append(1, Fact::Job(Job::default())));
-                read += journal.read(&mut cursor).len() as u64;
+                read += journal.read(&mut cursor).events.len() as u64;
             }
             prop_assert_eq!(read + journal.metrics.problems(stage::JOURNAL).get(), bursts.iter().sum::<u64>());
         }

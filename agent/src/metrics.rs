@@ -1,6 +1,7 @@
 //! The agent's own counts, for /metrics and for its heartbeats.
 
 use hadoopwatch_proto::{Heartbeat, stage};
+use hadoopwatch_tls::Credentials;
 use prometheus::{IntCounter, IntCounterVec, IntGauge, Opts, Registry, TextEncoder};
 
 pub struct Metrics {
@@ -8,7 +9,9 @@ pub struct Metrics {
     problems: IntCounterVec,
     pub records: IntCounter,
     pub events: IntCounter,
+    pub rescans: IntCounter,
     pub connected: IntGauge,
+    pub detached: IntGauge,
     pub degraded: IntGauge,
     pub marks: IntGauge,
 }
@@ -17,18 +20,22 @@ impl Metrics {
     pub fn new() -> prometheus::Result<Self> {
         let problems = Opts::new("problems_total", "Records, events, files and lines that were lost or unusable.");
         let metrics = Self {
-            registry: Registry::new_custom(Some("hadoopwatch_agent".to_owned()), None)?,
+            registry: registry()?,
             problems: IntCounterVec::new(problems, &["stage"])?,
             records: IntCounter::new("records_total", "Records that the probes delivered.")?,
             events: IntCounter::new("events_total", "Events made for the controller.")?,
-            connected: IntGauge::new("connected", "1 while the stream to the controller is open.")?,
-            degraded: IntGauge::new("degraded", "1 from a loss in the ring buffer until the rescan that repairs it.")?,
+            rescans: IntCounter::new("rescans_total", "Walks of the watched folders.")?,
+            connected: IntGauge::new("connected", "Controllers to which a stream is open.")?,
+            detached: IntGauge::new("detached", "1 while paused, or resting after an overrun of the CPU budget.")?,
+            degraded: IntGauge::new("degraded", "1 from a loss until the rescan that repairs it.")?,
             marks: IntGauge::new("marks", "Marks that the kernel holds.")?,
         };
         metrics.registry.register(Box::new(metrics.problems.clone()))?;
         metrics.registry.register(Box::new(metrics.records.clone()))?;
         metrics.registry.register(Box::new(metrics.events.clone()))?;
+        metrics.registry.register(Box::new(metrics.rescans.clone()))?;
         metrics.registry.register(Box::new(metrics.connected.clone()))?;
+        metrics.registry.register(Box::new(metrics.detached.clone()))?;
         metrics.registry.register(Box::new(metrics.degraded.clone()))?;
         metrics.registry.register(Box::new(metrics.marks.clone()))?;
         // A series that starts at zero lets `rate` see its first problem.
@@ -42,10 +49,20 @@ impl Metrics {
 
     pub fn heartbeat(&self) -> Heartbeat {
         let counts = stage::ALL.into_iter().map(|stage| (stage.to_owned(), self.problems(stage).get()));
-        Heartbeat { problems: counts.filter(|(_, count)| *count > 0).collect(), degraded: self.degraded.get() != 0 }
+        let problems = counts.filter(|(_, count)| *count > 0).collect();
+        Heartbeat { problems, degraded: self.degraded.get() != 0, detached: None }
     }
 
-    pub fn render(&self) -> String {
-        TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap_or_default()
+    pub fn render(&self, tls: Option<&Credentials>) -> String {
+        let expiry = registry().and_then(|registry| {
+            tls.iter().try_for_each(|tls| tls.measure(&registry))?;
+            Ok(registry.gather())
+        });
+        let families = [self.registry.gather(), expiry.unwrap_or_default()].concat();
+        TextEncoder::new().encode_to_string(&families).unwrap_or_default()
     }
+}
+
+fn registry() -> prometheus::Result<Registry> {
+    Registry::new_custom(Some("hadoopwatch_agent".to_owned()), None)
 }

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
+use flate2::read::MultiGzDecoder;
 use hadoopwatch_proto::{Fact, Problem, stage};
 use walkdir::{DirEntry, WalkDir};
 
 use crate::activity::{Activity, What};
-use crate::files::{Line, MAX_LINE, Place, Position, Root, Tail};
+use crate::files::{Line, MAX_LINE, Place, Position, Tail, read_lines};
 use crate::frameworks::{self, Class, Format, Frameworks, Log};
 use crate::hadoop;
 
@@ -18,6 +18,11 @@ use crate::hadoop;
 const QUIET_TICKS: u32 = 5;
 /// Resting logs are looked at this often, to forget the deleted ones.
 const SWEEP_TICKS: u32 = 60;
+/// Logs that are followed, and of them the jobs' logs that hold a descriptor and a half line.
+const MAX_LOGS: usize = 65_536;
+const MAX_OPEN_LOGS: usize = 256;
+/// A file that does not parse is blamed at once when this many are waiting for their second look.
+const MAX_SUSPECTS: usize = 4096;
 
 /// Takes a fact and the time at which it happened.
 pub trait Sink: FnMut(i64, Fact) {}
@@ -29,6 +34,8 @@ pub struct Observer<S> {
     logs: BTreeMap<PathBuf, Followed>,
     /// Logs with more to read than one turn takes.
     behind: BTreeSet<PathBuf>,
+    /// Jobs' logs that are not resting.
+    open: BTreeSet<PathBuf>,
     /// Files that did not parse, and how many ticks they have had. A writer's forked child closes
     /// its copy of the descriptor early, so a file is blamed only if it stays bad.
     suspects: BTreeMap<PathBuf, (Place, Format, u32)>,
@@ -47,6 +54,7 @@ impl<S: Sink> Observer<S> {
             frameworks: Frameworks::default(),
             logs: BTreeMap::new(),
             behind: BTreeSet::new(),
+            open: BTreeSet::new(),
             suspects: BTreeMap::new(),
         }
     }
@@ -73,7 +81,12 @@ impl<S: Sink> Observer<S> {
     pub fn consume(&mut self, place: &Place, class: Class, time_us: i64) {
         let result = match class {
             Class::Whole(format) => self.read(place, format, time_us),
-            Class::CompressedLog => Err(anyhow::anyhow!("compressed: unpack it first")),
+            Class::CompressedLog if place.path().extension().is_some_and(|ending| ending == "gz") => {
+                let mut log = Log::at(place.path());
+                let mut each = lines(&mut self.sink, &mut self.frameworks, &mut log, place.path(), time_us);
+                place.open().and_then(|file| read_lines(MultiGzDecoder::new(file), &mut each)).map_err(Into::into)
+            }
+            Class::CompressedLog => Err(anyhow::anyhow!("compressed, and not with gzip: unpack it first")),
             Class::Log => {
                 let (mut tail, mut log) = (Tail::new(place.clone()), Log::at(place.path()));
                 let mut each = lines(&mut self.sink, &mut self.frameworks, &mut log, place.path(), time_us);
@@ -85,6 +98,19 @@ impl<S: Sink> Observer<S> {
         if let Err(error) = result {
             self.blame(place.path(), error, time_us);
         }
+    }
+
+    /// Lets go of the jobs' logs, which may be deleted before the next tick.
+    pub fn rest(&mut self) {
+        for path in std::mem::take(&mut self.open) {
+            self.logs.entry(path).and_modify(|followed| followed.tail.rest());
+        }
+    }
+
+    /// Has them read from their start when they are next adopted.
+    pub fn forget_jobs_logs(&mut self) {
+        self.open.clear();
+        self.logs.retain(|_, followed| !followed.log.is_a_jobs());
     }
 
     pub fn is_behind(&self) -> bool {
@@ -122,6 +148,9 @@ impl<S: Sink> Observer<S> {
 
     fn follow(&mut self, place: Place, history: u64, time_us: i64) {
         let path = place.path().to_owned();
+        if self.logs.len() >= MAX_LOGS && !self.logs.contains_key(&path) && Log::at(&path).is_a_jobs() {
+            return self.blame(&path, format!("not read, since the limit is {MAX_LOGS} logs"), time_us);
+        }
         let followed = self.logs.entry(path.clone()).or_insert_with(|| {
             let log = Log::at(&path);
             let history = if log.is_a_jobs() { u64::MAX } else { history };
@@ -135,12 +164,17 @@ impl<S: Sink> Observer<S> {
 
     fn advance(&mut self, path: &Path, time_us: i64) {
         let Some(Followed { tail, log, quiet_ticks }) = self.logs.get_mut(path) else { return };
-        let may_rest = log.is_a_jobs() && *quiet_ticks >= QUIET_TICKS;
         let result = tail.advance(&mut lines(&mut self.sink, &mut self.frameworks, log, path, time_us));
+        self.open.remove(path);
         match result {
-            Ok(true) => drop(self.behind.insert(path.to_owned())),
-            Ok(false) if may_rest => tail.rest(),
-            Ok(false) => {}
+            Ok(has_more) => {
+                self.behind.extend(has_more.then(|| path.to_owned()));
+                if log.is_a_jobs() && (!has_more && *quiet_ticks >= QUIET_TICKS || self.open.len() >= MAX_OPEN_LOGS) {
+                    tail.rest();
+                } else if log.is_a_jobs() {
+                    self.open.insert(path.to_owned());
+                }
+            }
             Err(error) => {
                 self.logs.remove(path);
                 if error.kind() != io::ErrorKind::NotFound {
@@ -152,8 +186,10 @@ impl<S: Sink> Observer<S> {
 
     fn read_or_suspect(&mut self, place: Place, format: Format, time_us: i64) {
         self.suspects.remove(place.path());
-        if self.read(&place, format, time_us).is_err() {
-            self.suspects.insert(place.path().to_owned(), (place, format, 0));
+        match self.read(&place, format, time_us) {
+            Err(error) if self.suspects.len() >= MAX_SUSPECTS => self.blame(place.path(), error, time_us),
+            Err(_) => drop(self.suspects.insert(place.path().to_owned(), (place, format, 0))),
+            Ok(()) => {}
         }
     }
 
@@ -185,9 +221,9 @@ fn problem(stage: &str, place: String, cause: String) -> Fact {
     Fact::Problem(Problem { stage: stage.to_owned(), place, cause })
 }
 
-/// Everything below a root that may be worth reading, in a fixed order. Symlinks are not followed.
-pub fn walk(root: &Arc<Root>) -> impl Iterator<Item = walkdir::Result<DirEntry>> + use<> {
+/// Everything below a folder that may be worth reading, in a fixed order. Symlinks are not followed.
+pub fn walk(folder: &Path, depth: usize) -> impl Iterator<Item = walkdir::Result<DirEntry>> + use<> {
     let gone = |error: &walkdir::Error| error.io_error().is_some_and(|cause| cause.kind() == io::ErrorKind::NotFound);
-    let entries = WalkDir::new(root.path()).sort_by_file_name().into_iter();
+    let entries = WalkDir::new(folder).follow_root_links(false).max_depth(depth).sort_by_file_name().into_iter();
     entries.filter_entry(|entry| !hadoop::is_barren(entry.path())).filter(move |entry| !entry.as_ref().is_err_and(gone))
 }

@@ -18,7 +18,7 @@ pub fn run(host: Option<String>, paths: &[PathBuf], out: impl Write) -> Result<(
     let paths: Vec<PathBuf> = paths.iter().map(resolve).collect::<Result<_>>()?;
     // Files of a named host may have been copied here, so our addresses say nothing about it.
     let mut identity = host.map_or_else(|| Identity::of_this_host(None), |host| Ok(Identity::named(host)))?;
-    let node = Node { aliases: identity.aliases.clone(), backend: "scan".to_owned(), observes: false, locates: false };
+    let node = Node { aliases: identity.aliases.clone(), backend: "scan".to_owned(), ..Node::default() };
 
     let mut recording = Writer::new(BufWriter::new(out))?;
     let mut written = Ok(());
@@ -41,13 +41,13 @@ pub fn run(host: Option<String>, paths: &[PathBuf], out: impl Write) -> Result<(
         files.extend(find(&mut observer, path).with_context(|| format!("cannot scan {}", path.display()))?);
     }
     // A log may say whose the other files are.
-    files.sort_by_key(|(_, class)| *class != Class::Log);
+    files.sort_by_key(|(_, class)| matches!(class, Class::Whole(_)));
     files.iter().for_each(|(place, class)| observer.consume(place, *class, modified_us(place.path())));
     if facts == 0 {
         eprintln!("found no index and no known log message");
     }
     record(latest_us, Fact::Node(node));
-    record(latest_us, Fact::Heartbeat(Heartbeat { problems, degraded: false }));
+    record(latest_us, Fact::Heartbeat(Heartbeat { problems, ..Heartbeat::default() }));
     written?;
     Ok(recording.flush()?)
 }
@@ -57,7 +57,7 @@ fn find(observer: &mut Observer<impl Sink>, path: &Path) -> Result<Vec<(Place, C
         return Ok(vec![(Root::open(folder)?.place(path), frameworks::classify(path).unwrap_or(Class::Log))]);
     }
     let (root, mut files) = (Root::open(path)?, Vec::new());
-    for entry in observer::walk(&root) {
+    for entry in observer::walk(root.path(), usize::MAX) {
         match entry {
             // Containers link to the files that are found elsewhere below the folder anyway.
             Ok(entry) if entry.file_type().is_dir() || entry.path_is_symlink() => {}

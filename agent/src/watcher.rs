@@ -3,114 +3,181 @@
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use hadoopwatch_proto::{now_us, stage};
+use hadoopwatch_proto::stage;
+use walkdir::DirEntry;
 
+use crate::activity::Source;
+use crate::backend::Opener;
+use crate::budget::Budget;
+use crate::clock::{busy_us, now_us};
 use crate::files::Root;
 use crate::frameworks;
 use crate::metrics::Metrics;
 use crate::observer::{self, Observer, Sink};
-use crate::probes::Probes;
+use crate::orders::Orders;
 
 const TICK: Duration = Duration::from_secs(1);
 /// How much of a daemon's log is read at the start. Older lines are of transfers long over.
 const HISTORY_BYTES: u64 = 4 << 20;
-/// A rescan costs a walk, so a ring that keeps overflowing must not cause one every tick.
+/// The time between two rescans is this many times the length of the first, and at least the gap.
+const RESCAN_REST: u32 = 20;
 const RESCAN_GAP: Duration = Duration::from_secs(5);
 
 pub struct Watcher<S> {
-    probes: Probes,
-    observer: Observer<S>,
-    roots: Vec<Arc<Root>>,
-    metrics: Arc<Metrics>,
+    pub opener: Opener,
+    pub observer: Observer<S>,
+    pub roots: Vec<Arc<Root>>,
+    pub budget: Budget,
+    pub orders: Arc<Orders>,
+    pub metrics: Arc<Metrics>,
+}
+
+/// Opens each folder once, and has `source` watch it.
+pub fn open_roots(folders: &[PathBuf], source: &mut dyn Source) -> Result<Vec<Arc<Root>>> {
+    let mut roots = Vec::new();
+    for folder in folders {
+        add_root(
+            &mut roots,
+            Root::open(folder).with_context(|| format!("cannot watch {}", folder.display()))?,
+            source,
+        )?;
+    }
+    Ok(roots)
+}
+
+fn add_root(roots: &mut Vec<Arc<Root>>, root: Arc<Root>, source: &mut dyn Source) -> Result<()> {
+    if roots.iter().all(|known| known.path() != root.path()) {
+        source.watch(&root)?;
+        roots.push(root);
+    }
+    Ok(())
 }
 
 impl<S: Sink> Watcher<S> {
-    pub fn new(probes: Probes, folders: &[PathBuf], metrics: Arc<Metrics>, sink: S) -> Result<Self> {
-        let mut watcher = Self { probes, observer: Observer::new(sink), roots: Vec::new(), metrics };
-        for folder in folders {
-            watcher.add_root(Root::open(folder).with_context(|| format!("cannot watch {}", folder.display()))?)?;
-        }
-        Ok(watcher)
-    }
-
-    /// Returns only with an error.
-    pub fn run(mut self) -> Result<()> {
-        self.scan()?;
-        let (mut ticked, mut scanned) = (Instant::now(), Instant::now());
+    /// `source` watches the roots already. Returns only with an error.
+    pub fn run(mut self, mut source: Box<dyn Source>) -> Result<()> {
         loop {
-            let patience =
-                if self.observer.is_behind() { Duration::ZERO } else { TICK.saturating_sub(ticked.elapsed()) };
-            self.take_activity(patience)?;
-            self.observer.catch_up(now_us());
-            if ticked.elapsed() < TICK {
-                continue;
+            let reason = self.watch(&mut *source)?;
+            self.opener.follower.set_marker(None)?;
+            drop(source);
+            self.observer.rest();
+            tracing::warn!("detached: {reason}");
+            self.metrics.detached.set(1);
+            while let Some(reason) = self.objection() {
+                self.orders.detached.send_replace(Some(reason));
+                std::thread::sleep(TICK);
             }
-            ticked = Instant::now();
+            source = self.opener.open()?;
+            self.roots.iter().try_for_each(|root| source.watch(root))?;
+            tracing::info!("attached again");
+            self.metrics.degraded.set(1);
+            self.metrics.detached.set(0);
+            self.orders.detached.send_replace(None);
+        }
+    }
+
+    fn objection(&self) -> Option<String> {
+        let by_operator = self.orders.is_paused.load(Ordering::Relaxed);
+        let by_operator = by_operator.then(|| "paused by an operator; `hadoopwatch resume` ends that".to_owned());
+        by_operator.or_else(|| self.budget.objection(now_us()))
+    }
+
+    /// Gives the reason to stop. Rescans have their own throttle, and are not charged to the budget.
+    fn watch(&mut self, source: &mut dyn Source) -> Result<String> {
+        let (mut dropped, mut rescan_due) = (0, self.repair(source)?);
+        loop {
+            let (began, busy_before_us) = (Instant::now(), busy_us());
+            while let Some(left) = TICK.checked_sub(began.elapsed()) {
+                self.take_activity(source, if self.observer.is_behind() { Duration::ZERO } else { left })?;
+                self.observer.catch_up(now_us());
+            }
             self.observer.tick(now_us());
-            let counted = self.metrics.problems(stage::RING);
-            let newly_dropped = self.probes.dropped()?.saturating_sub(counted.get());
+            self.budget.spend(busy_us() - busy_before_us, now_us());
+
+            let newly_dropped = source.dropped()? - dropped;
             if newly_dropped > 0 {
-                tracing::warn!("the ring buffer lost {newly_dropped} records; a rescan will restore the forecasts");
-                self.metrics.degraded.set(1);
-                counted.inc_by(newly_dropped);
+                tracing::warn!("the kernel has dropped {newly_dropped} records; a rescan will restore the forecasts");
+                self.metrics.problems(stage::RING).inc_by(newly_dropped);
+                dropped += newly_dropped;
             }
-            if self.metrics.degraded.get() != 0 && scanned.elapsed() >= RESCAN_GAP {
-                self.scan()?;
-                self.metrics.degraded.set(0);
-                scanned = Instant::now();
+            if newly_dropped > 0 || self.orders.wants_all_again.load(Ordering::Relaxed) {
+                self.metrics.degraded.set(1);
+            }
+            if let Some(reason) = self.objection() {
+                return Ok(reason);
+            } else if self.metrics.degraded.get() != 0 && Instant::now() >= rescan_due {
+                rescan_due = self.repair(source)?;
             }
         }
     }
 
-    fn take_activity(&mut self, patience: Duration) -> Result<()> {
-        for activity in self.probes.wait(patience)? {
+    /// Picks up the files that are there, and says when that may be done again.
+    fn repair(&mut self, source: &mut dyn Source) -> Result<Instant> {
+        let began = Instant::now();
+        if self.orders.wants_all_again.swap(false, Ordering::Relaxed) {
+            self.observer.forget_jobs_logs();
+        }
+        let recovered = source.recover();
+        self.roots.clone().iter().try_for_each(|root| self.scan(root, source))?;
+        self.metrics.rescans.inc();
+        self.metrics.degraded.set(recovered.is_err().into());
+        if let Err(error) = recovered {
+            self.observer.blame("inotify".as_ref(), error, now_us());
+        }
+        Ok(Instant::now() + RESCAN_GAP.max(began.elapsed() * RESCAN_REST))
+    }
+
+    fn take_activity(&mut self, source: &mut dyn Source, patience: Duration) -> Result<()> {
+        for activity in source.wait(patience)? {
             self.metrics.records.inc();
             self.observer.handle(activity);
         }
         Ok(())
     }
 
-    fn add_root(&mut self, root: Arc<Root>) -> Result<()> {
-        if self.roots.iter().all(|known| known.path() != root.path()) {
-            self.probes.watch(&root)?;
-            self.roots.push(root);
+    fn scan(&mut self, root: &Arc<Root>, source: &mut dyn Source) -> Result<()> {
+        // The device of each folder on the way down to the current entry.
+        let mut devices = Vec::new();
+        for entry in observer::walk(root.path(), usize::MAX) {
+            let entry = match entry {
+                Ok(entry) => entry,
+                Err(error) => {
+                    self.observer.blame(error.path().unwrap_or(root.path()), &error, now_us());
+                    continue;
+                }
+            };
+            if entry.file_type().is_dir() {
+                let device = entry.metadata().map(|metadata| metadata.dev()).ok();
+                devices.truncate(entry.depth());
+                // The probes climb within one file system, so a disk mounted below is a root too.
+                if devices.last().is_some_and(|above| *above != device)
+                    && let Ok(mounted) = Root::open(entry.path())
+                    && mounted.path() == entry.path()
+                {
+                    add_root(&mut self.roots, mounted, source)?;
+                }
+                devices.push(device);
+            } else if let Some(class) = frameworks::classify(entry.path()).filter(|_| entry.file_type().is_file()) {
+                self.observer.adopt(root.place(entry.path()), class, HISTORY_BYTES, now_us());
+                self.take_activity(source, Duration::ZERO)?;
+            } else if self.metrics.rescans.get() == 0 && self.leads_away(&entry) {
+                let cause =
+                    "a link to a folder that is not watched; give it to --watch if Hadoop or Spark writes there";
+                self.observer.blame(entry.path(), cause, now_us());
+            }
         }
         Ok(())
     }
 
-    /// Picks up the files that are there already.
-    fn scan(&mut self) -> Result<()> {
-        for root in self.roots.clone() {
-            // The device of each folder on the way down to the current entry.
-            let mut devices = Vec::new();
-            for entry in observer::walk(&root) {
-                let entry = match entry {
-                    Ok(entry) => entry,
-                    Err(error) => {
-                        self.observer.blame(error.path().unwrap_or(root.path()), &error, now_us());
-                        continue;
-                    }
-                };
-                if entry.file_type().is_dir() {
-                    let device = entry.metadata().map(|metadata| metadata.dev()).ok();
-                    devices.truncate(entry.depth());
-                    // The probes climb within one file system, so a disk mounted below is a root too.
-                    if devices.last().is_some_and(|above| *above != device)
-                        && let Ok(mounted) = Root::open(entry.path())
-                        && mounted.path() == entry.path()
-                    {
-                        self.add_root(mounted)?;
-                    }
-                    devices.push(device);
-                } else if let Some(class) = frameworks::classify(entry.path()).filter(|_| entry.file_type().is_file()) {
-                    self.observer.adopt(root.place(entry.path()), class, HISTORY_BYTES, now_us());
-                    self.take_activity(Duration::ZERO)?;
-                }
-            }
-        }
-        Ok(())
+    /// Operators link data folders to other disks, near the top. No link is followed, since a job can make one too.
+    fn leads_away(&self, entry: &DirEntry) -> bool {
+        let is_watched = |target: &PathBuf| self.roots.iter().any(|root| target.starts_with(root.path()));
+        entry.depth() == 1
+            && entry.path_is_symlink()
+            && entry.path().canonicalize().is_ok_and(|target| target.is_dir() && !is_watched(&target))
     }
 }

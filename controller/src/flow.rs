@@ -145,6 +145,8 @@ pub enum Remark {
     Overrun,
     /// Output that has no blocks yet, or a shuffle's bytes that have no reader yet.
     Expected,
+    /// Given up, since its source's agent has been away for too long.
+    Silent,
 }
 
 impl<'a> Flow<'a> {
@@ -244,6 +246,7 @@ impl fmt::Display for Remark {
             Self::Unforeseen => "unforeseen",
             Self::Overrun => "overrun",
             Self::Expected => "expected",
+            Self::Silent => "silent",
         })
     }
 }

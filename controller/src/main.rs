@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use clap::Parser;
-use hadoopwatch::commands::{Adjust, Query, Rules, Simulate};
+use hadoopwatch::commands::{Adjust, Certs, Query, Rules, Simulate};
 use hadoopwatch::server::{self, ServeOptions};
 use hadoopwatch::steering::Mode;
 use hadoopwatch_proto::{Adjustment, Order, Pin, Question, View};
@@ -15,7 +15,7 @@ use tracing_subscriber::EnvFilter;
 #[command(version)]
 enum Command {
     /// Run the controller
-    Serve(ServeOptions),
+    Serve(Box<ServeOptions>),
     /// Every flow: hosts, bytes, state and lead
     Flows(Query),
     /// Bytes between each pair of hosts
@@ -28,7 +28,7 @@ enum Command {
     Skew(Query),
     /// Forecasts scored against what the probes then saw
     Accuracy(Query),
-    /// Each host's agent; exits with 3 if one is degraded or silent
+    /// Each host's agent; exits with 3 if one is degraded, paused or silent
     Status(Query),
     /// How many flows each flow waits for, holds up, and shares a barrier with
     Dependencies {
@@ -69,6 +69,12 @@ enum Command {
     Rules(Rules),
     /// What a policy would have done with a trace or a recording
     Simulate(Simulate),
+    /// Have every agent detach its probes and its marks
+    Pause(Adjust),
+    /// Have every agent attach again, and catch up from the files
+    Resume(Adjust),
+    /// Make certificates for mutual TLS
+    Certs(Certs),
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -89,13 +95,16 @@ fn main() -> ExitCode {
         .init();
     let succeed = |()| ExitCode::SUCCESS;
     let result = match command {
-        Command::Serve(options) => server::run(options).map(succeed),
+        Command::Serve(options) => server::run(*options).map(succeed),
         Command::Optimizer { mode, adjust } => {
             adjust.run(Adjustment { mode: mode.map(|mode| mode.to_string()), pin: None }).map(succeed)
         }
         Command::Pin { job, class, undo: _, adjust } => {
             adjust.run(Adjustment { mode: None, pin: Some(Pin { job, class }) }).map(succeed)
         }
+        Command::Pause(adjust) => adjust.pause(true).map(succeed),
+        Command::Resume(adjust) => adjust.pause(false).map(succeed),
+        Command::Certs(certs) => certs.run().map(succeed),
         Command::Decisions(query) => query.run(View::Decisions),
         Command::Rules(rules) => rules.run().map(succeed),
         Command::Simulate(simulate) => simulate.run().map(succeed),

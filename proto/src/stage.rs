@@ -1,8 +1,8 @@
 //! The stages at which an agent counts what it lost or could not use.
 
-/// Records that did not fit the kernel's ring buffer.
+/// Records that did not fit the kernel's ring buffer, or overflows of inotify's queue.
 pub const RING: &str = "ring";
-/// Events that left the agent's journal before any controller had them.
+/// Events that were too large for the agent's journal, or left it before any controller had them.
 pub const JOURNAL: &str = "journal";
 /// Files that could not be read or parsed.
 pub const FILE: &str = "file";

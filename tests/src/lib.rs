@@ -4,4 +4,7 @@
 
 pub mod daemons;
 pub mod fixture;
+pub mod isolation;
 pub mod packets;
+pub mod soak;
+pub mod synthetic;

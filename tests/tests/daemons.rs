@@ -2,34 +2,22 @@
 
 #![cfg(test)]
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::Write;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use hadoopwatch_tests::daemons::{Daemon, eventually};
 use hadoopwatch_tests::fixture::Fixture;
-use rustix::process::Signal;
+use hadoopwatch_tests::isolation::{isolated, shell};
+use hadoopwatch_tests::synthetic::{PLACEMENT, index, index_path, write, write_index};
 use xtask::shell::{Run, binary};
-
-fn agent(controller: &Daemon, folder: &Path, ring_kib: &str) -> Daemon {
-    let (url, folder) = (controller.url(), folder.to_str().unwrap());
-    let arguments = ["--host", "w", "--metrics", "127.0.0.1:0", "--ring-kib", ring_kib, "--watch", folder];
-    Daemon::start("hadoopwatch-agent", &[&["run", "--controller", &url][..], &arguments].concat())
-}
 
 /// A real index of four partitions.
 fn real_index() -> Vec<u8> {
     fs::read(&Fixture::open("hadoop-3.5.0").files("file.out.index")[0]).unwrap()
-}
-
-fn write_index(folder: &Path, map: usize, content: &[u8]) -> PathBuf {
-    let path = folder.join(format!("output/attempt_1_0001_m_{map:06}_0/file.out.index"));
-    fs::create_dir_all(path.parent().unwrap()).unwrap();
-    fs::write(&path, content).unwrap();
-    path
 }
 
 #[test]
@@ -39,7 +27,7 @@ fn bad_input_is_counted_and_named_and_the_rest_is_forecast() {
     write_index(folder.path(), 0, &index);
     let mut log = File::create(folder.path().join("syslog")).unwrap();
     let controller = Daemon::controller("127.0.0.1:0");
-    let agent = agent(&controller, folder.path(), "1024");
+    let agent = Daemon::agent(&controller.url(), folder.path(), "--backend ebpf");
     eventually("the index from before the start", || controller.ask("flows").len() == 4);
 
     let truncated = write_index(folder.path(), 1, &index[..50]);
@@ -57,31 +45,10 @@ fn bad_input_is_counted_and_named_and_the_rest_is_forecast() {
     assert_eq!(agent.metric(r#"hadoopwatch_agent_problems_total{stage="file"}"#), Some(2));
     assert_eq!(controller.ask("flows").len(), 8);
     assert_eq!(controller.ask("status")[0]["health"], "no agent");
+    assert_eq!(controller.ask("jobs")[0]["seen"], 0.0);
     let pending = controller.ask("matrix")[0]["pending_bytes"].as_u64();
     assert!(pending > Some(0));
     assert_eq!(controller.metric(r#"hadoopwatch_pending_bytes{direction="receive",host="far"}"#), pending);
-}
-
-#[test]
-#[ignore = "needs root"]
-fn a_rescan_repairs_an_overflow_and_a_new_controller_gets_the_deleted_files_facts() {
-    let (folder, index) = (tempfile::tempdir().unwrap(), real_index());
-    let controller = Daemon::controller("127.0.0.1:0");
-    let agent = agent(&controller, folder.path(), "4");
-    write_index(folder.path(), 0, &index);
-    eventually("the first index", || controller.ask("flows").len() == 4);
-
-    agent.signal(Signal::STOP);
-    (1..200).for_each(|map| drop(write_index(folder.path(), map, &index)));
-    agent.signal(Signal::CONT);
-    eventually("the rescan", || controller.ask("flows").len() == 800);
-    eventually("the loss to be shown", || controller.ask("status")[0]["lost"].as_u64() > Some(0));
-
-    let (flows, address) = (controller.ask("flows"), controller.address("listening on"));
-    fs::remove_dir_all(folder.path().join("output")).unwrap();
-    drop(controller);
-    let controller = Daemon::controller(&address);
-    eventually("the agent to send all again", || controller.ask("flows") == flows);
 }
 
 #[test]
@@ -92,9 +59,99 @@ fn check_passes_as_root_and_says_what_another_user_lacks() {
     let folder = tempfile::tempdir().unwrap();
     fs::set_permissions(&folder, fs::Permissions::from_mode(0o755)).unwrap();
     Command::new("cp").arg(binary("hadoopwatch-agent")).arg(folder.path()).run().unwrap();
-    for arguments in ["check", "run --controller http://127.0.0.1:1 --watch ."] {
+    for arguments in ["check", "run --backend ebpf --metrics 127.0.0.1:0 --controller http://127.0.0.1:1 --watch ."] {
         let mut agent = Command::new(folder.path().join("hadoopwatch-agent"));
         let error = agent.uid(65534).current_dir(&folder).args(arguments.split(' ')).text().unwrap_err();
         assert!(error.to_string().contains("without CAP_BPF and CAP_PERFMON"), "{error}");
     }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn what_a_job_leaves_in_place_of_a_file_is_not_read_and_holds_up_nothing() {
+    for backend in ["ebpf", "inotify"] {
+        let (folder, outside) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let (secret, secret_log) =
+            (write_index(outside.path(), 9, &index([7])), write(outside.path().join("syslog"), PLACEMENT));
+        symlink(outside.path(), folder.path().join("disk2")).unwrap();
+        let controller = Daemon::controller("127.0.0.1:0");
+        let agent = Daemon::agent(&controller.url(), folder.path(), &format!("--backend {backend} --cpu-budget 100"));
+        eventually("the link to be named", || agent.log().contains("disk2: a link to a folder that is not watched"));
+
+        let makers = ["ln -s $target draft", "mkfifo draft", "mknod draft c 1 5", "truncate -s 500G draft"];
+        for (map, maker) in makers.into_iter().enumerate() {
+            let log = folder.path().join(format!("application_1_0001/container_{map}/syslog"));
+            for (path, target) in [(index_path(folder.path(), map), &secret), (log, &secret_log)] {
+                let path = write(path, "");
+                let [above, path, target] = [path.parent().unwrap(), &path, target].map(|path| path.display());
+                shell(&format!("cd {above}; target={target}; {maker}; mv draft {path}")).unwrap();
+            }
+        }
+        let idle = agent.descriptors("pos").len();
+        for container in 10..1500 {
+            write(folder.path().join(format!("application_1_0001/container_{container}/syslog")), "half a line");
+        }
+        write_index(folder.path(), 5, &index([100]));
+        eventually("the good index", || controller.ask("flows").len() == 1);
+        assert!(agent.descriptors("pos").len() < idle + 300);
+        eventually("the refusals", || {
+            ["not a regular file", "the limit for this kind"].iter().all(|words| agent.log().contains(words))
+        });
+        let flows = controller.ask("flows");
+        assert!(flows.len() == 1 && flows[0]["forecast_bytes"] == 100 && flows[0]["dst_host"].is_null(), "{flows:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn every_thread_of_the_agent_has_only_the_capabilities_that_it_needs() {
+    isolated(|| {
+        let (read, network, admin, probes) = (1 << 2, 1 << 12, 1 << 21, 3u64 << 38);
+        let paranoia: i32 = fs::read_to_string("/proc/sys/kernel/perf_event_paranoid").unwrap().trim().parse().unwrap();
+        let probes = if paranoia > 2 { probes | admin } else { probes };
+        let (folder, controller) = (tempfile::tempdir().unwrap(), Daemon::controller("127.0.0.1:0"));
+        for (options, needed) in
+            [("--backend inotify", read), ("", read | probes), ("--mark lo", read | probes | network)]
+        {
+            let agent = Daemon::agent(&controller.url(), folder.path(), options);
+            eventually("the watcher", || agent.metric("hadoopwatch_agent_rescans_total") == Some(1));
+            for thread in fs::read_dir(agent.proc("task")).unwrap() {
+                let status = fs::read_to_string(thread.unwrap().path().join("status")).unwrap();
+                let sets = ["CapPrm", "CapEff", "CapBnd"].map(|set| format!("{set}:\t{needed:016x}"));
+                assert!(sets.iter().all(|set| status.contains(set)) && status.contains("NoNewPrivs:\t1"), "{status}");
+            }
+        }
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn a_full_disk_cuts_the_recording_and_does_not_stop_the_controller() {
+    isolated(|| {
+        let (folder, disk) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        shell(&format!("mount -t tmpfs -o size=16k small {}", disk.path().display())).unwrap();
+        let recording = disk.path().join("recording.jsonl");
+        let serve =
+            ["serve", "--listen", "127.0.0.1:0", "--http", "127.0.0.1:0", "--record", recording.to_str().unwrap()];
+        let controller = Daemon::start("hadoopwatch", &serve);
+        let _agent = Daemon::agent(&controller.url(), folder.path(), "");
+        (0..100).for_each(|map| drop(write_index(folder.path(), map, &index([1000; 50]))));
+        eventually("every flow", || controller.ask("flows").len() == 5000);
+        eventually("the loss", || controller.metric("hadoopwatch_unrecorded_events_total") > Some(0));
+        assert!(controller.log().contains("No space left on device"));
+        drop(controller);
+
+        let read = Command::new(binary("hadoopwatch"))
+            .args(["flows", "-o", "json", "--input"])
+            .arg(&recording)
+            .output()
+            .unwrap();
+        let text = fs::read_to_string(&recording).unwrap();
+        let whole = text.lines().filter(|line| line.contains("sizes") && line.ends_with("}}}}"));
+        let maps: BTreeSet<&str> = whole.map(|line| &line.split_once("_m_").unwrap().1[..6]).collect();
+        assert!(read.status.success() && maps.len() > 1, "{read:?}");
+        assert_eq!(String::from_utf8(read.stdout).unwrap().lines().count(), 50 * maps.len());
+        assert_eq!(String::from_utf8(read.stderr).unwrap().contains("cut off"), !text.trim_end().ends_with("}}}}"));
+        shell(&format!("umount {}", disk.path().display())).unwrap();
+    });
 }

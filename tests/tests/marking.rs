@@ -11,12 +11,14 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use hadoopwatch_agent::activity::Source;
 use hadoopwatch_agent::files::Root;
 use hadoopwatch_agent::frameworks::rules;
 use hadoopwatch_agent::probes::Probes;
 use hadoopwatch_proto::{Carrier, FilePart, Mark, Ports};
 use hadoopwatch_tests::daemons::{Daemon, eventually};
 use hadoopwatch_tests::fixture::Fixture;
+use hadoopwatch_tests::isolation::{isolated, shell};
 use hadoopwatch_tests::packets::Packet;
 use rustix::net::{self, AddressFamily, RecvFlags, SocketType};
 use rustix::process::Signal;
@@ -26,23 +28,6 @@ const MAP: &str = "attempt_1_0001_m_000000_0";
 const SPARK_DATA: &str = "shuffle_2_17_0.data";
 const BYTES: usize = 500;
 const ECT_0: u8 = 2;
-
-/// Runs the calling test again in a new network namespace, and `test` there.
-fn isolated(test: fn()) {
-    const INSIDE: &str = "HADOOPWATCH_TEST_IS_ISOLATED";
-    if std::env::var_os(INSIDE).is_some() {
-        shell("ip link set lo up; echo 1 >/proc/sys/net/ipv4/tcp_ecn").unwrap();
-        return test();
-    }
-    let mut again = Command::new("unshare");
-    again.arg("--net").arg(std::env::current_exe().unwrap()).env(INSIDE, "1");
-    let printed = again.args(["--include-ignored", "--exact", std::thread::current().name().unwrap()]).text().unwrap();
-    assert!(printed.contains("1 passed"), "{printed}");
-}
-
-fn shell(script: &str) -> anyhow::Result<String> {
-    Command::new("sh").arg("-e").feed(script)
-}
 
 struct Link {
     sender: TcpStream,
@@ -73,11 +58,15 @@ impl Link {
     }
 
     /// In two calls, as a server with a full socket would.
-    fn sendfile(&self, path: &Path, mut offset: u64) -> u8 {
+    fn sendfile(&self, path: &Path, offset: u64) -> u8 {
+        self.sendfile_in(2, path, offset)
+    }
+
+    fn sendfile_in(&self, calls: usize, path: &Path, mut offset: u64) -> u8 {
         let file = File::open(path).unwrap();
         self.dscp_of(|socket| {
-            (0..2).for_each(|_| {
-                assert_eq!(rustix::fs::sendfile(socket, &file, Some(&mut offset), BYTES / 2), Ok(BYTES / 2));
+            (0..calls).for_each(|_| {
+                assert_eq!(rustix::fs::sendfile(socket, &file, Some(&mut offset), BYTES / calls), Ok(BYTES / calls));
             });
         })
     }
@@ -101,9 +90,9 @@ fn only_the_named_flows_are_marked_and_from_their_first_packet() {
         let folder = tempfile::tempdir().unwrap();
         let names = [&format!("{MAP}/file.out"), "blk_5", SPARK_DATA];
         let [output, block, shuffle] = names.map(|name| synthetic_file(folder.path(), name));
-        let (mut probes, marker) = Probes::attach_marking(&rules(), 1 << 20, &["lo".into()]).unwrap();
+        let mut probes = Probes::attach(&rules(), 1 << 20, true).unwrap();
         probes.watch(&Root::open(folder.path()).unwrap()).unwrap();
-        let mut marker = marker.unwrap();
+        let mut marker = probes.mark(&["lo".into()]).unwrap();
         for peer in ["127.0.0.2", "::1"] {
             let (link, hop, stranger) = (Link::to(peer), Link::to(peer), Link::to("127.0.0.3"));
             let [own, theirs] = [hop.sender.local_addr(), hop.sender.peer_addr()].map(|end| end.unwrap().port().into());
@@ -156,8 +145,9 @@ fn marks_end_with_one_command_or_either_daemon_and_other_programs_rules_survive(
         let agent = Daemon::start("hadoopwatch-agent", &run);
         let command = |line: &str| Command::new(binary("hadoopwatch")).args(line.split(' ')).text().unwrap();
         let tell = |line: &str| command(&format!("{line} --controller {url}"));
+        // One packet, since a mark can change between two.
         let becomes =
-            |dscp: u8| eventually(&format!("DSCP {dscp}"), || Link::to("127.0.0.2").sendfile(&output, 0) == dscp);
+            |dscp: u8| eventually(&format!("DSCP {dscp}"), || Link::to("127.0.0.2").sendfile_in(1, &output, 0) == dscp);
 
         assert_eq!(controller.ask("optimizer")[0]["mode"], "off");
         tell("optimizer dry-run");
@@ -172,6 +162,10 @@ fn marks_end_with_one_command_or_either_daemon_and_other_programs_rules_survive(
         tell("optimizer off");
         becomes(0);
         tell("optimizer on");
+        becomes(14);
+        tell("pause");
+        becomes(0);
+        tell("resume");
         for daemon in [&controller, &agent] {
             becomes(14);
             daemon.signal(Signal::STOP);

@@ -4,17 +4,17 @@
 
 use std::fs::{self, File};
 use std::io::{Read, Seek, SeekFrom, Write};
-use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::{FileExt, symlink};
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
-use hadoopwatch_agent::activity::What;
+use hadoopwatch_agent::activity::{Source, What};
 use hadoopwatch_agent::files::Root;
 use hadoopwatch_agent::frameworks::rules;
 use hadoopwatch_agent::observer::Observer;
 use hadoopwatch_agent::probes::Probes;
+use hadoopwatch_tests::synthetic::sink;
 use rustix::fs::sendfile;
 use tempfile::TempDir;
 use xtask::shell::Run;
@@ -39,7 +39,7 @@ impl Rig {
     }
 
     fn around(folder: TempDir, ring_bytes: u32) -> Self {
-        let mut probes = Probes::attach(&rules(), ring_bytes).unwrap();
+        let mut probes = Probes::attach(&rules(), ring_bytes, false).unwrap();
         probes.watch(&Root::open(&folder.path().join("watched")).unwrap()).unwrap();
         Self { folder, probes }
     }
@@ -76,14 +76,6 @@ impl Rig {
         };
         self.seen().into_iter().filter_map(ended).collect()
     }
-}
-
-/// A connection whose other end takes all that it is sent, and that end's port.
-fn sink(address: &str) -> (TcpStream, u32) {
-    let listener = TcpListener::bind((address, 0)).unwrap();
-    let address = listener.local_addr().unwrap();
-    std::thread::spawn(move || std::io::copy(&mut listener.accept()?.0, &mut std::io::sink()));
-    (TcpStream::connect(address).unwrap(), address.port().into())
 }
 
 #[test]

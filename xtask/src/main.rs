@@ -11,6 +11,15 @@ use xtask::lab::{Lab, Plan};
 use xtask::shell::{Run, cargo};
 use xtask::{demo, ebpf, eval, fixtures, setup};
 
+/// What the tests run, each with its package.
+const TOOLS: [(&str, &str); 5] = [
+    ("bpftool", "bpftool"),
+    ("curl", "curl"),
+    ("mkfs.btrfs", "btrfs-progs"),
+    ("mkfs.ext4", "e2fsprogs"),
+    ("mkfs.xfs", "xfsprogs"),
+];
+
 /// Builds, tests and measures HadoopWatch. All but build-ebpf need root.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
@@ -73,6 +82,7 @@ fn main() -> ExitCode {
 
 fn test() -> Result<()> {
     Plan::default().prepare()?;
+    setup::programs(&TOOLS)?;
     setup::binaries(false)?;
     let mut test = cargo();
     test.args(["test", "--workspace", "--no-fail-fast", "--", "--include-ignored"]);

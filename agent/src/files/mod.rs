@@ -1,7 +1,9 @@
 //! Reading files that untrusted jobs wrote.
 
+mod lines;
 mod place;
 mod tail;
 
+pub use lines::{Line, MAX_LINE, Position, read_lines};
 pub use place::{Place, Root};
-pub use tail::{Line, MAX_LINE, Position, Tail};
+pub use tail::Tail;

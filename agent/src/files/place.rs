@@ -66,14 +66,16 @@ impl Place {
 
     /// Opens a regular file. No symlink leads out of the root, and a FIFO does not block.
     pub fn open(&self) -> io::Result<File> {
+        let irregular = || io::Error::other("not a regular file");
+        // Merely opening a device can have effects. The name may change hands after this look, hence the second.
+        if !self.root.folder.symlink_metadata(self.relative()?)?.is_file() {
+            return Err(irregular());
+        }
         let flags = OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::NOFOLLOW;
         let mut options = OpenOptions::new();
         options.read(true).custom_flags(flags.bits().cast_signed());
         let file = self.root.folder.open_with(self.relative()?, &options)?.into_std();
-        if !file.metadata()?.is_file() {
-            return Err(io::Error::other("not a regular file"));
-        }
-        Ok(file)
+        if file.metadata()?.is_file() { Ok(file) } else { Err(irregular()) }
     }
 
     pub fn read(&self, limit: usize) -> io::Result<Vec<u8>> {

@@ -1,39 +1,19 @@
 //! Follows one log through appends, rotations and truncations, and gives each line once.
 
-use std::fmt;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read};
 use std::os::unix::fs::{FileExt, MetadataExt};
 
-use super::Place;
+use rustix::fs::{SeekFrom, seek};
+use rustix::io::Errno;
 
-pub const MAX_LINE: usize = 1 << 20;
+use super::lines::{CHUNK, Lines};
+use super::{Line, Place, Position};
+
 /// Bytes read in one turn, so that a flooded log cannot starve the other files.
-const TURN: u64 = 1 << 20;
-const CHUNK: usize = 16 << 10;
+const TURN: usize = 1 << 20;
 /// Bytes before our offset that must still be there for the file to be the same log.
 const MARK: usize = 64;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Position {
-    Line(u64),
-    /// Of the line's end, in a log whose beginning was skipped.
-    Byte(u64),
-}
-
-impl fmt::Display for Position {
-    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Line(number) => write!(to, "line {number}"),
-            Self::Byte(offset) => write!(to, "the line before byte {offset}"),
-        }
-    }
-}
-
-pub enum Line<'a> {
-    Text(&'a [u8]),
-    TooLong,
-}
 
 pub struct Tail {
     place: Place,
@@ -44,13 +24,8 @@ pub struct Tail {
 
 #[derive(Default)]
 struct Progress {
-    offset: u64,
+    lines: Lines,
     mark: Vec<u8>,
-    lines: u64,
-    skipped_start: bool,
-    partial: Vec<u8>,
-    /// The rest of the current line is not wanted.
-    discarding: bool,
 }
 
 impl Tail {
@@ -60,9 +35,8 @@ impl Tail {
 
     /// Starts at the first whole line of the last `bytes`.
     pub fn near_end(place: Place, bytes: u64) -> io::Result<Self> {
-        let offset = place.open()?.metadata()?.len().saturating_sub(bytes);
-        let progress = Progress { offset, skipped_start: offset > 0, discarding: offset > 0, ..Progress::default() };
-        Ok(Self { place, file: None, progress })
+        let lines = Lines::after(place.open()?.metadata()?.len().saturating_sub(bytes));
+        Ok(Self { place, file: None, progress: Progress { lines, mark: Vec::new() } })
     }
 
     /// Reads what is new, and says whether there may be more.
@@ -84,14 +58,21 @@ impl Tail {
 
     /// Gives a last line that has no line end.
     pub fn finish(&mut self, each: &mut dyn FnMut(Position, Line<'_>)) {
-        if !self.progress.partial.is_empty() {
-            self.progress.feed(b"\n", each);
-        }
+        self.progress.lines.finish(each);
     }
 
-    /// Lets go of the descriptor, which would keep a deleted log on the disk.
+    /// Lets go of the descriptor, which would keep a deleted log on the disk, and of a half line.
     pub fn rest(&mut self) {
-        self.file = None;
+        let Progress { lines, mark } = &mut self.progress;
+        if let Some(file) = self.file.take().filter(|_| lines.held_bytes() > 0) {
+            let is_same = is_marked(&file, mark, lines.offset);
+            lines.rewind();
+            mark.resize(lines.offset.min(MARK as u64) as usize, 0);
+            let start = lines.offset - mark.len() as u64;
+            if !is_same || file.read_exact_at(mark, start).is_err() {
+                self.progress = Progress::default();
+            }
+        }
     }
 
     pub fn is_resting(&self) -> bool {
@@ -103,58 +84,40 @@ fn identity(file: &File) -> io::Result<(u64, u64)> {
     file.metadata().map(|metadata| (metadata.dev(), metadata.ino()))
 }
 
+fn is_marked(file: &File, mark: &[u8], end: u64) -> bool {
+    let found = &mut [0; MARK][..mark.len()];
+    file.read_exact_at(found, end - mark.len() as u64).is_ok() && found == mark
+}
+
 impl Progress {
     fn read(&mut self, mut file: &File, each: &mut dyn FnMut(Position, Line<'_>)) -> io::Result<bool> {
-        let mut chunk = [0; CHUNK];
-        let found = &mut chunk[..self.mark.len()];
-        if file.read_exact_at(found, self.offset - self.mark.len() as u64).is_err() || *found != *self.mark {
+        if !is_marked(file, &self.mark, self.lines.offset) {
             *self = Self::default();
         }
-        let end = file.seek(SeekFrom::Start(self.offset))? + TURN;
-        while self.offset < end {
+        seek(file, SeekFrom::Start(self.lines.offset))?;
+        let (mut chunk, mut taken) = ([0; CHUNK], 0);
+        // A turn does not end within a long line, so one that is followed by a rest still gets on.
+        while taken < TURN || self.lines.held_bytes() > CHUNK {
             let length = file.read(&mut chunk)?;
             if length == 0 {
                 return Ok(false);
             }
-            self.feed(&chunk[..length], each);
-            self.offset += length as u64;
+            taken += length;
+            self.lines.feed(&chunk[..length], each);
             self.mark.extend(&chunk[length.saturating_sub(MARK)..length]);
             self.mark.drain(..self.mark.len().saturating_sub(MARK));
-        }
-        Ok(true)
-    }
-
-    fn feed(&mut self, bytes: &[u8], each: &mut dyn FnMut(Position, Line<'_>)) {
-        let mut start = 0;
-        for end in memchr::memchr_iter(b'\n', bytes) {
-            let position = self.position(end);
-            if self.partial.is_empty() && !self.discarding {
-                each(position, Line::Text(bytes[start..end].trim_ascii_end()));
-            } else {
-                self.keep(&bytes[start..end], position, each);
-                if !std::mem::take(&mut self.discarding) {
-                    each(position, Line::Text(std::mem::take(&mut self.partial).trim_ascii_end()));
+            // A sparse file can claim terabytes. So does a log that was truncated under a writer with no O_APPEND.
+            if self.mark == [0; MARK] {
+                let data = match seek(file, SeekFrom::Data(self.lines.offset)) {
+                    Err(Errno::NXIO) => seek(file, SeekFrom::End(0))?,
+                    other => other?,
+                };
+                if data > self.lines.offset {
+                    self.lines.skip_to(data);
                 }
             }
-            self.lines += 1;
-            start = end + 1;
         }
-        self.keep(&bytes[start..], self.position(bytes.len()), each);
-    }
-
-    fn keep(&mut self, bytes: &[u8], position: Position, each: &mut dyn FnMut(Position, Line<'_>)) {
-        if self.discarding {
-            return;
-        }
-        self.partial.extend(bytes);
-        if self.partial.len() > MAX_LINE {
-            (self.partial, self.discarding) = (Vec::new(), true);
-            each(position, Line::TooLong);
-        }
-    }
-
-    fn position(&self, ahead: usize) -> Position {
-        if self.skipped_start { Position::Byte(self.offset + ahead as u64) } else { Position::Line(self.lines + 1) }
+        Ok(true)
     }
 }
 
@@ -166,7 +129,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::files::Root;
+    use crate::files::{MAX_LINE, Root};
 
     fn drain(tail: &mut Tail, into: &mut Vec<String>) {
         let mut each = |at: Position, line: Line<'_>| {
@@ -189,6 +152,30 @@ mod tests {
         lines.clear();
         drain(&mut Tail::near_end(place, 15).unwrap(), &mut lines);
         assert_eq!(lines, ["three"]);
+    }
+
+    #[test]
+    fn the_holes_of_a_sparse_log_are_passed_over_in_one_turn() {
+        let folder = tempfile::tempdir().unwrap();
+        let log = File::create(folder.path().join("a.log")).unwrap();
+        log.write_all_at(b"one\n", 0).unwrap();
+        log.write_all_at(b"two\n", 1 << 38).unwrap();
+        log.set_len(1 << 39).unwrap();
+        let (mut tail, mut lines) = (Tail::new(Root::open(folder.path()).unwrap().place("a.log")), Vec::new());
+        assert!(!tail.advance(&mut |_, line| lines.push(matches!(line, Line::Text(b"one" | b"two")))).unwrap());
+        assert_eq!(lines, [true, true]);
+    }
+
+    #[test]
+    fn a_log_of_long_lines_that_rests_after_every_turn_is_read_to_its_end() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("a.log"), ("x".repeat(MAX_LINE) + "\n").repeat(3)).unwrap();
+        let (mut tail, mut count) = (Tail::new(Root::open(folder.path()).unwrap().place("a.log")), 0);
+        for _ in 0..4 {
+            tail.advance(&mut |_, line| count += usize::from(matches!(line, Line::Text(_)))).unwrap();
+            tail.rest();
+        }
+        assert_eq!(count, 3);
     }
 
     #[derive(Clone, Debug)]
@@ -218,6 +205,10 @@ mod tests {
                         write!(log, "line ").unwrap();
                         if matches!(step, Step::WriteInHalves) {
                             drain(&mut tail, &mut read);
+                            if number % 2 == 0 {
+                                tail.rest();
+                                drain(&mut tail, &mut read);
+                            }
                         }
                         writeln!(log, "{number}").unwrap();
                         written.push(format!("line {number}"));

@@ -19,7 +19,7 @@ pub(super) const MESSAGES: &[Message] = &[
     // 2.7 and later. 2.7 has the replicas in braces.
     Message {
         mark: "BLOCK* allocate blk_",
-        pattern: r#"allocate blk_(-?\d+)_\d+(, replicas=.*?|\{.*?\}) for (/.*?)(?:\\n".*)?$"#,
+        pattern: r"allocate blk_(-?\d+)_\d+(, replicas=.*?|\{.*?\}) for (/.*)",
         facts: |part, _| {
             let fact = allocation(&part[1], &part[2], &part[3])?;
             // Only here does a negative id mean erasure coding. A cluster may have fewer nodes than the policy.

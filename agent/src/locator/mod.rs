@@ -1,19 +1,22 @@
 //! From a path in HDFS to its blocks, for the controller's requests.
 
-mod name_nodes;
+pub mod name_nodes;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
-use hadoopwatch_proto::{Fact, FileBlocks, LocatedBlock, Problem, Rack, Request, now_us, stage};
+use hadoopwatch_proto::{Fact, FileBlocks, LocatedBlock, Problem, Rack, Request, stage};
 use tokio::sync::mpsc;
 
 pub use self::name_nodes::NameNodes;
+use crate::clock::now_us;
 use crate::journal::Journal;
 
 /// Between two lookups, so that a job of many files is no burst on the NameNode.
 const PAUSE: Duration = Duration::from_millis(2);
+/// Requests past this many are dropped, and come again.
+const QUEUED: usize = 4096;
 
 #[derive(Debug, Default)]
 pub struct Located {
@@ -30,12 +33,12 @@ pub trait Locator: Send {
 
 /// Answers requests into the journal, on a thread of its own.
 pub(crate) fn spawn(mut locator: Box<dyn Locator>, journal: Arc<Journal>) -> Result<mpsc::Sender<Request>> {
-    let (sender, mut requests) = mpsc::channel::<Request>(64);
+    let (sender, mut requests) = mpsc::channel::<Request>(QUEUED);
     std::thread::Builder::new().name("locator".to_owned()).spawn(move || {
         if let Err(error) = locator.prepare() {
             tracing::warn!("cannot locate blocks yet: {error:#}");
         }
-        while let Some(Request { job, path }) = requests.blocking_recv() {
+        while let Some(Request { job, path, .. }) = requests.blocking_recv() {
             match locator.locate(&path) {
                 Ok(Located { blocks, racks }) => {
                     racks.into_iter().for_each(|rack| journal.append(now_us(), Fact::Rack(rack)));

@@ -114,7 +114,8 @@ impl Locator for NameNodes {
     }
 }
 
-fn from_json(body: &str) -> Result<Located> {
+/// WebHDFS's answer.
+pub fn from_json(body: &str) -> Result<Located> {
     let answer: Answer =
         serde_json::from_str(body).map_err(|error| anyhow!("not a list of blocks, at column {}", error.column()))?;
     let (mut blocks, mut racks) = (Vec::new(), BTreeMap::new());
@@ -127,7 +128,7 @@ fn from_json(body: &str) -> Result<Located> {
 }
 
 /// `0. blk_<id>_<stamp> len=<bytes> repl=2 [<address>:<port>, <address>:<port>]`.
-fn from_fsck(line: &str) -> Option<LocatedBlock> {
+pub fn from_fsck(line: &str) -> Option<LocatedBlock> {
     let block = line.split_once(". blk_")?.1.split('_').next()?.parse().ok()?;
     let bytes = line.split_once(" len=")?.1.split(' ').next()?.parse().ok()?;
     let replicas = line.split_once('[').map(|(_, list)| list.trim_end_matches(']').split(", ").map(host).collect());

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use aya::programs::{Program, TracePoint};
 use aya::{Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
@@ -65,9 +65,7 @@ pub fn attach(
         let Program::TracePoint(program) = program else { continue };
         program.load().with_context(|| format!("the kernel refused the probe {name}"))?;
     }
-    // A thread of its own, because it may move to a mount namespace of its own.
-    std::thread::scope(|scope| scope.spawn(|| hook(&mut programs)).join())
-        .map_err(|_| anyhow!("attaching the probes panicked"))??;
+    hook(&mut programs)?;
     Ok((programs, logger))
 }
 
@@ -86,8 +84,7 @@ fn require_privileges() -> Result<()> {
 }
 
 fn hook(programs: &mut Ebpf) -> Result<()> {
-    let mounted = TRACEFS.into_iter().find(|folder| Path::new(folder).join("events").exists());
-    let tracefs = mounted.map_or_else(mount_tracefs, Ok)?;
+    let tracefs = find_tracefs()?;
     for (call, entry, exit) in HOOKS {
         let exists = Path::new(tracefs).join(format!("events/syscalls/sys_enter_{call}")).exists();
         if !exists && OPTIONAL.contains(&call) {
@@ -105,7 +102,12 @@ fn hook(programs: &mut Ebpf) -> Result<()> {
     Ok(())
 }
 
-/// Mounts tracefs where only the calling thread sees it, which leaves the host as it was.
+/// If tracefs is not mounted, the calling thread gets a mount namespace of its own that has it, and hands that down to
+/// the threads that it starts. The host stays as it was.
+fn find_tracefs() -> Result<&'static str> {
+    TRACEFS.into_iter().find(|folder| Path::new(folder).join("events").exists()).map_or_else(mount_tracefs, Ok)
+}
+
 #[expect(unsafe_code, reason = "unshare is a raw kernel call")]
 fn mount_tracefs() -> Result<&'static str> {
     let mount = || {

@@ -11,7 +11,7 @@ use aya::programs::{LinkOrder, SchedClassifier, TcAttachType};
 use hadoopwatch_ebpf::{Connection, NAME_BYTES, Subject};
 use hadoopwatch_proto::{Carrier, MAX_MARKS, Mark};
 
-use super::clock::monotonic_us;
+use crate::clock::monotonic_us;
 
 const LEASE_US: i64 = 5_000_000;
 

@@ -1,7 +1,6 @@
 //! The eBPF source of file activity. The programs are in `agent-ebpf/`.
 
 mod attach;
-mod clock;
 mod marker;
 mod offsets;
 
@@ -23,13 +22,10 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::SeekFrom;
 use zerocopy::TryFromBytes;
 
-use self::clock::Clock;
 pub use self::marker::Marker;
-use crate::activity::{Activity, What};
+use crate::activity::{Activity, Source, TURN, What};
+use crate::clock::from_monotonic;
 use crate::files::Root;
-
-/// Records taken in one turn, so that a flood cannot starve the watcher's other work.
-const TURN: usize = 1024;
 
 /// Attached programs. Dropping this, or the death of the process, detaches them.
 pub struct Probes {
@@ -42,22 +38,16 @@ pub struct Probes {
     confirmed: usize,
     /// Activity that was taken from the ring while we waited for a confirmation.
     early: Vec<Activity>,
-    clock: Clock,
-    _programs: Ebpf,
+    programs: Ebpf,
 }
 
 impl Probes {
-    pub fn attach(rules: &[Rule], ring_bytes: u32) -> Result<Self> {
-        Ok(Self::attach_marking(rules, ring_bytes, &[])?.0)
-    }
-
-    /// With any `devices`, it gives what marks their packets too.
-    pub fn attach_marking(rules: &[Rule], ring_bytes: u32, devices: &[String]) -> Result<(Self, Option<Marker>)> {
+    /// `may_mark` lets them serve a [`Marker`] too.
+    pub fn attach(rules: &[Rule], ring_bytes: u32, may_mark: bool) -> Result<Self> {
         let secret = fastrand::u64(1 << 62..1 << 63) & !ROOT_BITS;
-        let (mut programs, logger) = attach::attach(rules, secret, ring_bytes, !devices.is_empty())?;
-        let marker = (!devices.is_empty()).then(|| Marker::attach(&mut programs, devices)).transpose()?;
+        let (mut programs, logger) = attach::attach(rules, secret, ring_bytes, may_mark)?;
         let mut map = |name| programs.take_map(name).with_context(|| format!("the probes have no map {name}"));
-        let probes = Self {
+        Ok(Self {
             records: map("RECORDS")?.try_into()?,
             dropped: map("DROPPED")?.try_into()?,
             logger,
@@ -65,14 +55,45 @@ impl Probes {
             roots: Vec::new(),
             confirmed: 0,
             early: Vec::new(),
-            clock: Clock::new(),
-            _programs: programs,
-        };
-        Ok((probes, marker))
+            programs,
+        })
     }
 
-    /// Reports the files below `root`, on its file system, from now on.
-    pub fn watch(&mut self, root: &Arc<Root>) -> Result<()> {
+    /// Marks the packets that leave by `devices`, for as long as the probes last.
+    pub fn mark(&mut self, devices: &[String]) -> Result<Marker> {
+        Marker::attach(&mut self.programs, devices)
+    }
+
+    fn next(&mut self) -> Option<Activity> {
+        loop {
+            let record = self.records.next()?;
+            let Ok((header, names)) = Header::try_read_from_prefix(&record) else { continue };
+            let Some(root) = self.roots.get(header.root as usize) else { continue };
+            let what = match header.kind {
+                Kind::Watching => {
+                    self.confirmed = self.confirmed.max(header.root as usize + 1);
+                    continue;
+                }
+                Kind::Opened => What::Opened,
+                Kind::Appended => What::Appended,
+                Kind::Closed | Kind::Renamed => What::Published,
+                Kind::Sending | Kind::Sent => What::Sent(Transfer {
+                    started_us: from_monotonic(header.transfer.started_ns),
+                    offset: header.transfer.offset,
+                    peer: Ipv6Addr::from(header.transfer.peer).to_canonical().to_string(),
+                    peer_port: header.transfer.peer_port as u32,
+                    bytes: header.transfer.bytes,
+                    ended: header.kind == Kind::Sent,
+                }),
+            };
+            let path: PathBuf = names.rsplit(|&byte| byte == 0).map(OsStr::from_bytes).collect();
+            return Some(Activity { place: root.place(path), time_us: from_monotonic(header.time_ns), what });
+        }
+    }
+}
+
+impl Source for Probes {
+    fn watch(&mut self, root: &Arc<Root>) -> Result<()> {
         ensure!(self.roots.len() < MAX_ROOTS as usize, "more than {MAX_ROOTS} folders to watch");
         let offset = self.secret | self.roots.len() as u64;
         self.roots.push(Arc::clone(root));
@@ -90,8 +111,7 @@ impl Probes {
         anyhow::bail!("the probes are attached, but did not see our own call on {}", root.path().display())
     }
 
-    /// What has happened, waiting up to `limit` for the first of it.
-    pub fn wait(&mut self, limit: Duration) -> Result<Vec<Activity>> {
+    fn wait(&mut self, limit: Duration) -> Result<Vec<Activity>> {
         if self.early.is_empty() {
             let mut waiting = [PollFd::new(&self.records, PollFlags::IN), PollFd::new(&self.logger, PollFlags::IN)];
             match poll(&mut waiting, Some(&Timespec::try_from(limit)?)) {
@@ -100,41 +120,12 @@ impl Probes {
             }
         }
         self.logger.flush();
-        self.clock.follow_steps();
         let mut batch = std::mem::take(&mut self.early);
         batch.extend(std::iter::from_fn(|| self.next()).take(TURN));
         Ok(batch)
     }
 
-    /// Records that found the ring full, since the start.
-    pub fn dropped(&self) -> Result<u64> {
+    fn dropped(&self) -> Result<u64> {
         Ok(self.dropped.get(&0, 0)?.iter().sum())
-    }
-
-    fn next(&mut self) -> Option<Activity> {
-        loop {
-            let record = self.records.next()?;
-            let Ok((header, names)) = Header::try_read_from_prefix(&record) else { continue };
-            let Some(root) = self.roots.get(header.root as usize) else { continue };
-            let what = match header.kind {
-                Kind::Watching => {
-                    self.confirmed = self.confirmed.max(header.root as usize + 1);
-                    continue;
-                }
-                Kind::Opened => What::Opened,
-                Kind::Appended => What::Appended,
-                Kind::Closed | Kind::Renamed => What::Published,
-                Kind::Sending | Kind::Sent => What::Sent(Transfer {
-                    started_us: self.clock.wall_us(header.transfer.started_ns),
-                    offset: header.transfer.offset,
-                    peer: Ipv6Addr::from(header.transfer.peer).to_canonical().to_string(),
-                    peer_port: header.transfer.peer_port as u32,
-                    bytes: header.transfer.bytes,
-                    ended: header.kind == Kind::Sent,
-                }),
-            };
-            let path: PathBuf = names.rsplit(|&byte| byte == 0).map(OsStr::from_bytes).collect();
-            return Some(Activity { place: root.place(path), time_us: self.clock.wall_us(header.time_ns), what });
-        }
     }
 }

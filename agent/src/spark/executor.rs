@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use hadoopwatch_proto::{Bounds, Fact, Job, Piece, Progress, Reading, Split};
+use hadoopwatch_proto::{Bounds, Fact, Job, Node, Piece, Progress, Reading, Split};
 use regex::Captures;
 use regex::bytes::Regex;
 
@@ -49,7 +49,9 @@ pub(super) const MESSAGES: &[Message] = &[
         pattern: r"Starting executor ID \S+ on host \[?([\w.:-]+)",
         facts: |part, log| {
             log.executor.host = Some(part[1].to_owned());
-            Some(vec![Fact::Job(Job { job: log.job(), state: Progress::Running.into(), ..Job::default() })])
+            // Only a scan keeps this name. It has no other way to learn the address that the driver uses.
+            let alias = Fact::Node(Node { aliases: vec![part[1].to_owned()], ..Node::default() });
+            Some(vec![alias, Fact::Job(Job { job: log.job(), state: Progress::Running.into(), ..Job::default() })])
         },
     },
     Message {

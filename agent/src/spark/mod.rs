@@ -31,6 +31,7 @@ pub fn is_index(name: &str) -> bool {
 
 /// An executor's or a cluster driver's, or a standalone daemon's.
 pub fn is_log(name: &str) -> bool {
+    let name = name.strip_suffix(".gz").unwrap_or(name);
     name == "stderr" || name.starts_with("spark-") && name.ends_with(".out")
 }
 

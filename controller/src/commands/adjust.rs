@@ -1,19 +1,18 @@
-//! `optimizer` and `pin`: changes to a running controller.
+//! `optimizer`, `pin`, `pause` and `resume`: changes to a running controller.
 
 use std::io;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use hadoopwatch_proto::control_client::ControlClient;
-use hadoopwatch_proto::{Adjustment, OptimizerRow};
+use hadoopwatch_proto::{Adjustment, OptimizerRow, Pausing, PausingRow};
 
 use super::output::Format;
-use super::source;
+use super::remote::Remote;
 
 #[derive(Debug, clap::Args)]
 pub struct Adjust {
-    /// A running controller's --listen address [default: http://127.0.0.1:9750]
-    #[arg(long, value_name = "URL")]
-    controller: Option<String>,
+    #[command(flatten)]
+    remote: Remote,
     /// json is one object a line
     #[arg(long, short, default_value = "table")]
     output: Format,
@@ -23,9 +22,15 @@ impl Adjust {
     /// Prints the optimizer's state after the change.
     #[tokio::main(flavor = "current_thread")]
     pub async fn run(self, adjustment: Adjustment) -> Result<()> {
-        let url = source::url_or_default(self.controller.as_deref());
-        let answer = ControlClient::new(source::connect(&url, "").await?).adjust(adjustment).await;
-        let row = answer.map_err(|status| anyhow!("{url} refused: {}", status.message()))?.into_inner();
+        let answer = ControlClient::new(self.remote.connect("").await?).adjust(adjustment).await;
+        let row = answer.map_err(|status| self.remote.explain(status))?.into_inner();
         Ok(self.output.write(&OptimizerRow::default(), &[row], io::stdout().lock())?)
+    }
+
+    #[tokio::main(flavor = "current_thread")]
+    pub async fn pause(self, paused: bool) -> Result<()> {
+        let answer = ControlClient::new(self.remote.connect("").await?).pause(Pausing { paused }).await;
+        let row = answer.map_err(|status| self.remote.explain(status))?.into_inner();
+        Ok(self.output.write(&PausingRow::default(), &[row], io::stdout().lock())?)
     }
 }

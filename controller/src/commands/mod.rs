@@ -1,7 +1,9 @@
 //! Every command but `serve`. Most ask a question, of a controller or of recordings.
 
 mod adjust;
+mod certs;
 mod output;
+mod remote;
 mod rules;
 mod simulate;
 mod source;
@@ -13,6 +15,7 @@ use anyhow::Result;
 use hadoopwatch_proto::{Cells, Question, View};
 
 pub use self::adjust::Adjust;
+pub use self::certs::Certs;
 use self::output::Format;
 pub use self::rules::Rules;
 pub use self::simulate::Simulate;
@@ -43,7 +46,7 @@ impl Query {
     pub fn run_with(self, view: View, details: Question) -> Result<ExitCode> {
         let rows = self.source.ask(Question { view: view.into(), job: self.job, ..details })?;
         self.output.write(&views::blank(view), &rows, BufWriter::new(io::stdout().lock()))?;
-        let is_ill = |row: &Cells| matches!(row, Cells::Status(row) if [status::DEGRADED, status::SILENT].contains(&&*row.health));
+        let is_ill = |row: &Cells| matches!(row, Cells::Status(row) if status::ILL.contains(&&*row.health));
         Ok(if rows.iter().any(is_ill) { ExitCode::from(UNHEALTHY) } else { ExitCode::SUCCESS })
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use hadoopwatch_proto::{self as proto, Allocation, BlockCopy, BlockOpened, BlockRead};
 
-use super::{Moment, raise};
+use super::{Hosts, Moment, raise};
 
 #[derive(Default)]
 pub(super) struct Blocks {
@@ -83,8 +83,9 @@ impl Blocks {
     }
 
     /// When the file of an allocated block was closed.
-    pub fn closed(&self, allocated: &Allocated) -> Option<Moment> {
-        self.closed.get(&allocated.fact.path).copied().filter(|closed| closed.source_us >= allocated.moment.source_us)
+    pub fn closed(&self, allocated: &Allocated, hosts: &Hosts) -> Option<Moment> {
+        let closed = self.closed.get(&allocated.fact.path).copied();
+        closed.filter(|closed| hosts.rank(*closed) >= hosts.rank(allocated.moment))
     }
 
     pub fn expire(&mut self, is_old: impl Fn(i64) -> bool, is_needed: impl Fn(i64, Option<&str>) -> bool) {

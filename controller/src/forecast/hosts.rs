@@ -1,19 +1,24 @@
 //! The agents, and the many names of each host.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::net::IpAddr;
+use std::time::Duration;
 
 use hadoopwatch_proto::{Event, Fact, Heartbeat, Node, Problem};
 
+use super::clock::{Clock, ClockId};
 use super::{Moment, raise};
 
-/// A host whose agent has been silent this long has failed, and what it was sending is given up.
-const LOST_US: i64 = 60_000_000;
+/// How long an agent may be away, unless the operator says otherwise. Its host is then taken to have failed.
+pub const GRACE: Duration = Duration::from_secs(60);
+const SCAN: &str = "scan";
 
 #[derive(Default)]
 pub struct Hosts {
+    grace: Option<Duration>,
     agents: BTreeMap<String, Agent>,
+    clocks: HashMap<ClockId, Clock>,
     /// `None` for an alias that several hosts claim, such as a container bridge's address.
     aliases: HashMap<String, Option<String>>,
     /// By the name or address that came with the rack.
@@ -23,30 +28,48 @@ pub struct Hosts {
 #[derive(Default)]
 pub struct Agent {
     pub backend: String,
+    pub version: String,
     pub observes: bool,
+    /// Of the report that gave those three: whether it was a live agent's, and when it arrived.
+    described: (bool, i64),
     pub heard_us: i64,
-    /// Our clock minus the agent's: the least that any heartbeat took to arrive.
-    pub offset_us: Option<i64>,
+    /// When it was last heard from, other than to say that it is detached.
+    watched_us: i64,
     pub heartbeat: Latest<Heartbeat>,
     pub problem: Latest<Problem>,
+}
+
+impl Agent {
+    /// Not a scan, of which nothing more is expected.
+    pub fn is_live(&self) -> bool {
+        self.backend != SCAN
+    }
 }
 
 /// The value that the agent sent last, whichever arrived last.
 #[derive(Default)]
 pub struct Latest<T> {
-    stamp: (u64, u64),
+    epoch: u64,
+    sequence: u64,
+    received_us: i64,
     pub value: Option<T>,
 }
 
 impl<T: Clone> Latest<T> {
-    fn offer(&mut self, event: &Event, value: &T) {
-        if (event.epoch, event.sequence) >= self.stamp {
-            *self = Self { stamp: (event.epoch, event.sequence), value: Some(value.clone()) };
+    /// Epochs are times on the agent's clock, which may have been set back between them.
+    fn offer(&mut self, event: &Event, Moment { received_us, .. }: Moment, value: &T) {
+        let is_same_run = event.epoch == self.epoch;
+        if if is_same_run { event.sequence >= self.sequence } else { received_us >= self.received_us } {
+            *self = Self { epoch: event.epoch, sequence: event.sequence, received_us, value: Some(value.clone()) };
         }
     }
 }
 
 impl Hosts {
+    pub(super) fn with_grace(grace: Duration) -> Self {
+        Self { grace: Some(grace), ..Self::default() }
+    }
+
     /// Notes what the event says about its sender, and gives the sender's name.
     pub(super) fn heard_from(&mut self, event: &Event, moment: Moment) -> String {
         let host = event.host.to_lowercase();
@@ -55,16 +78,20 @@ impl Hosts {
         }
         let agent = self.agents.entry(host.clone()).or_default();
         agent.heard_us = agent.heard_us.max(moment.received_us);
+        if !matches!(&event.fact, Some(Fact::Heartbeat(Heartbeat { detached: Some(_), .. }))) {
+            agent.watched_us = agent.watched_us.max(moment.received_us);
+        }
         match &event.fact {
             Some(Fact::Heartbeat(heartbeat)) => {
-                let offset = moment.received_us.saturating_sub(moment.source_us);
-                agent.offset_us = Some(agent.offset_us.map_or(offset, |known| known.min(offset)));
-                agent.heartbeat.offer(event, heartbeat);
+                self.clocks.entry(moment.clock).or_default().hear(event.epoch, moment);
+                agent.heartbeat.offer(event, moment, heartbeat);
             }
-            Some(Fact::Problem(problem)) => agent.problem.offer(event, problem),
-            Some(Fact::Node(Node { aliases, backend, observes, locates: _ })) => {
-                if (*observes, backend) > (agent.observes, &agent.backend) {
-                    (agent.observes, agent.backend) = (*observes, backend.clone());
+            Some(Fact::Problem(problem)) => agent.problem.offer(event, moment, problem),
+            Some(Fact::Node(Node { aliases, backend, observes, version, locates: _ })) => {
+                let described = (backend != SCAN, moment.received_us);
+                if !backend.is_empty() && (agent.backend.is_empty() || described >= agent.described) {
+                    (agent.backend, agent.version) = (backend.clone(), version.clone());
+                    (agent.observes, agent.described) = (*observes, described);
                 }
                 aliases.iter().for_each(|alias| self.claim(&alias.to_lowercase(), &host));
             }
@@ -119,13 +146,43 @@ impl Hosts {
         self.racks.iter().map(|(host, rack)| (self.resolve(host), rack.as_str())).collect()
     }
 
+    /// Its agent has been silent or detached for longer than the grace period.
     pub(super) fn is_lost(&self, host: &str, now_us: i64) -> bool {
-        self.agents.get(host).is_some_and(|agent| agent.observes && now_us.saturating_sub(agent.heard_us) > LOST_US)
+        let grace_us = i64::try_from(self.grace.unwrap_or(GRACE).as_micros()).unwrap_or(i64::MAX);
+        let agent = self.agents.get(host);
+        agent.is_some_and(|agent| agent.described.0 && now_us.saturating_sub(agent.watched_us) > grace_us)
+    }
+
+    pub(super) fn lost(&self, now_us: i64) -> HashSet<&str> {
+        self.agents.keys().map(String::as_str).filter(|host| self.is_lost(host, now_us)).collect()
+    }
+
+    /// Our clock minus the host's, at its last heartbeat.
+    pub fn offset_us(&self, host: &str) -> Option<i64> {
+        self.clocks.get(&ClockId::of(host))?.latest_offset_us()
     }
 
     /// A time on `host`'s clock, on ours.
     pub(super) fn our_time(&self, host: &str, source_us: i64) -> i64 {
-        source_us.saturating_add(self.agents.get(host).and_then(|agent| agent.offset_us).unwrap_or(0))
+        self.when(Moment { source_us, clock: ClockId::of(host), received_us: 0 })
+    }
+
+    /// When a fact came to be, on our clock. Only such times can be compared between hosts.
+    pub(super) fn when(&self, Moment { source_us, clock, .. }: Moment) -> i64 {
+        source_us.saturating_add(self.clocks.get(&clock).and_then(|clock| clock.offset_us(source_us)).unwrap_or(0))
+    }
+
+    /// Like `when`, but with one offset for each clock, so that it keeps the order of one host's facts.
+    pub(super) fn rank(&self, Moment { source_us, clock, .. }: Moment) -> i64 {
+        source_us.saturating_add(self.clocks.get(&clock).and_then(Clock::latest_offset_us).unwrap_or(0))
+    }
+
+    /// Forgets hosts that have left, so that a cluster whose nodes come and go does not fill the memory.
+    pub(super) fn expire(&mut self, is_old: impl Fn(i64) -> bool) {
+        for (host, _) in self.agents.extract_if(.., |_, agent| is_old(agent.heard_us)) {
+            self.clocks.remove(&ClockId::of(&host));
+            self.aliases.retain(|_, owner| owner.as_ref() != Some(&host));
+        }
     }
 
     fn claim(&mut self, alias: &str, host: &str) {
@@ -151,7 +208,7 @@ mod tests {
         for (host, aliases) in [("W1", ["10.0.0.1", "172.17.0.1"]), ("w2.a.org", ["10.0.0.2", "172.17.0.1"])] {
             let node = Node { aliases: aliases.map(str::to_owned).into(), ..Node::default() };
             let event = Event { host: host.into(), fact: Some(Fact::Node(node)), ..Event::default() };
-            hosts.heard_from(&event, Moment { source_us: 0, received_us: 0 });
+            hosts.heard_from(&event, Moment::default());
         }
         for (name, host) in [
             ("10.0.0.1", "w1"),

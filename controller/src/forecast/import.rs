@@ -18,7 +18,7 @@ const FIRST_OVERRUN_BYTES: u64 = 1 << 20;
 const OFFSET_SLACK: u64 = 64 << 10;
 /// The bytes that one checksum covers.
 const CHUNK: u64 = 512;
-/// For clocks that disagree, when a read is told from an earlier job's by the map's placement.
+/// For an error in the clocks' offsets, when a read is told from an earlier job's by the map's placement.
 const CLOCK_SLACK_US: i64 = 1_000_000;
 /// A read that has made no progress for this long is over.
 const STALLED_US: i64 = 60_000_000;
@@ -41,6 +41,8 @@ struct Want<'a> {
     available: u64,
     replicas: Vec<&'a str>,
     placed: Moment,
+    /// The same, on our clock.
+    placed_us: i64,
     known_us: i64,
     /// A stage's task may want only some columns, and reads those one by one.
     is_selective: bool,
@@ -70,7 +72,7 @@ pub(super) fn flows<'a>(forecaster: &'a Forecaster, each: &mut dyn FnMut(Flow<'a
     for (id, mut wants) in by_block {
         let block = id.and_then(|id| forecaster.blocks.all.get(&id));
         let mut reads = block.map(|block| reads(forecaster, block)).unwrap_or_default();
-        wants.sort_by_key(|want| want.placed.source_us);
+        wants.sort_by_key(|want| want.placed_us);
         let pairs = pair(&wants, &mut reads);
         for seen in reads {
             let reader =
@@ -117,6 +119,7 @@ fn wants<'a>(
         available: split.bytes,
         replicas: named(split_hosts),
         placed,
+        placed_us: hosts.when(placed),
         known_us: placed.received_us.max(split.received_us),
         is_selective: job.is_staged,
     };
@@ -184,7 +187,9 @@ fn reads<'a>(forecaster: &'a Forecaster, block: &'a Block) -> Vec<Seen<'a>> {
                 && targets.first().is_some_and(|to| hosts.named_by(source, to) == seen.peer)
         })
     };
-    seen.filter(|seen| !is_copy(seen)).collect()
+    let mut reads: Vec<_> = seen.filter(|seen| !is_copy(seen)).collect();
+    reads.sort_by_key(|seen| seen.started_us);
+    reads
 }
 
 /// Takes each want's read out of `reads`. Two maps on one host may both read a block from its
@@ -216,7 +221,7 @@ fn pair<'a>(wants: &[Want<'a>], reads: &mut Vec<Seen<'a>>) -> Vec<Option<Seen<'a
 }
 
 fn is_in_time(want: &Want<'_>, seen: &Seen<'_>) -> bool {
-    seen.key.is_logged || seen.key.mark.saturating_add(CLOCK_SLACK_US) >= want.placed.source_us
+    seen.started_us.is_none_or(|started_us| started_us.saturating_add(CLOCK_SLACK_US) >= want.placed_us)
 }
 
 fn covers(want: &Want<'_>, seen: &Seen<'_>) -> bool {

@@ -126,9 +126,9 @@ impl Job {
     }
 
     /// The attempt at a step, and when it was placed.
-    pub(super) fn task_at(&self, step: &Step) -> Option<(&str, i64)> {
+    pub(super) fn task_at(&self, step: &Step) -> Option<(&str, Moment)> {
         let (id, attempt) = self.attempts.get_key_value(self.numbered.get(&step.number)?)?;
-        (attempt.step?.stage == step.stage).then_some((id, attempt.placed?.source_us))
+        (attempt.step?.stage == step.stage).then_some((id, attempt.placed?))
     }
 
     /// Whether the attempt with this step's number was killed or has failed.

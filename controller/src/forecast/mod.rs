@@ -4,6 +4,7 @@
 //! merged facts on demand, so they too are the same however the events arrived.
 
 mod blocks;
+mod clock;
 mod hosts;
 mod import;
 mod job;
@@ -20,37 +21,21 @@ use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::time::Duration;
 
 use hadoopwatch_proto::recording::Entry;
-use hadoopwatch_proto::{Fact, Progress, Request};
+use hadoopwatch_proto::{Fact, Progress, Request, State};
 
 use self::blocks::{Block, Blocks};
-pub use self::hosts::{Agent, Hosts};
+use self::clock::Moment;
+pub use self::hosts::{Agent, GRACE, Hosts};
 pub use self::job::Job;
 pub use self::staged::Shuffle;
-use crate::flow::Flow;
+use crate::flow::{Flow, Remark};
 
 /// A job that nobody has mentioned for this long is forgotten, ended or not.
 const ABANDONED: Duration = Duration::from_secs(24 * 3600);
+/// Facts about further jobs are refused, until some have expired.
+pub const MAX_JOBS: usize = 100_000;
 const TOMBSTONES: usize = 100_000;
 const SERIES: usize = 10_000;
-
-/// When a fact came to be, and when we first had it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Moment {
-    source_us: i64,
-    received_us: i64,
-}
-
-impl Moment {
-    /// Of two occurrences the later, and of two reports of one the earlier.
-    fn latest(self, other: Self) -> Self {
-        std::cmp::max_by_key(self, other, |moment| (moment.source_us, Reverse(moment.received_us)))
-    }
-
-    fn earliest(known: Option<Self>, new: Self) -> Self {
-        let known = known.unwrap_or(new);
-        Self { source_us: known.source_us.min(new.source_us), received_us: known.received_us.min(new.received_us) }
-    }
-}
 
 /// Merges by keeping the greater.
 fn raise<T: Clone + PartialOrd>(known: &mut T, new: &T) {
@@ -68,12 +53,18 @@ pub struct Forecaster {
     series: BTreeMap<volume::Series, (f64, i64)>,
     /// Expired jobs, which a late event must not revive. The queue has them oldest first.
     tombstones: (HashSet<String>, VecDeque<String>),
+    refused_events: u64,
     now_us: i64,
 }
 
 impl Forecaster {
+    /// `grace` is how long an agent may be away before what its host was to send is given up.
+    pub fn with_grace(grace: Duration) -> Self {
+        Self { hosts: Hosts::with_grace(grace), ..Self::default() }
+    }
+
     pub fn handle(&mut self, Entry { received_us, event }: &Entry) {
-        let moment = Moment { source_us: event.source_us, received_us: *received_us };
+        let moment = Moment::of(event, *received_us);
         self.now_us = self.now_us.max(moment.received_us);
         let host = self.hosts.heard_from(event, moment);
         match &event.fact {
@@ -123,17 +114,24 @@ impl Forecaster {
         let is_needed =
             |id: i64, job: Option<&str>| read.contains(&id) || job.is_some_and(|job| self.jobs.contains_key(job));
         self.blocks.expire(|time_us| older_than(retain, time_us), is_needed);
+        self.hosts.expire(|time_us| older_than(ABANDONED.max(retain), time_us));
     }
 
     /// The input files of running jobs whose blocks nobody has told us yet.
     pub fn lookups(&self) -> impl Iterator<Item = Request> {
         let running = self.jobs.iter().filter(|(_, job)| !job.about.state().has_ended());
-        running
-            .flat_map(|(id, job)| job.inputs.unlocated().map(|path| Request { job: id.clone(), path: path.to_owned() }))
+        running.flat_map(|(id, job)| {
+            job.inputs.unlocated().map(|path| Request { job: id.clone(), path: path.to_owned(), paused: None })
+        })
     }
 
     pub fn now_us(&self) -> i64 {
         self.now_us
+    }
+
+    /// Those that came while there were [`MAX_JOBS`] other jobs.
+    pub fn refused_events(&self) -> u64 {
+        self.refused_events
     }
 
     pub fn hosts(&self) -> &Hosts {
@@ -158,6 +156,14 @@ impl Forecaster {
     }
 
     fn flows_where<'a>(&'a self, is_wanted: &dyn Fn(Option<&str>) -> bool, each: &mut dyn FnMut(Flow<'a>)) {
+        // As in the paper's section III-A. It is undone when the agent comes back.
+        let lost = self.hosts.lost(self.now_us);
+        let each = &mut |mut flow: Flow<'a>| {
+            if flow.is_open() && flow.src_host.as_deref().is_some_and(|host| lost.contains(host)) {
+                (flow.state, flow.observed_bytes, flow.remark) = (State::Cancelled, None, Some(Remark::Silent));
+            }
+            each(flow);
+        };
         for (id, job) in self.jobs.iter().filter(|(id, _)| is_wanted(Some(id))) {
             match job.is_staged {
                 true => staged::flows(self, id, job, each),
@@ -190,8 +196,10 @@ impl Forecaster {
             let allocated = block.allocated.as_ref()?;
             let step = allocated.fact.step?;
             let tasks = self.jobs.iter().filter_map(|(id, job)| Some((job.task_at(&step)?, id.as_str())));
-            let ((attempt, _), job) =
-                tasks.max_by_key(|((_, placed_us), _)| (*placed_us <= allocated.moment.source_us, *placed_us))?;
+            let ((attempt, _), job) = tasks.max_by_key(|((_, placed), _)| {
+                let placed_us = self.hosts.when(*placed);
+                (placed_us <= self.hosts.when(allocated.moment), placed_us)
+            })?;
             Some((Some(job), Some(attempt)))
         };
         by_step().unwrap_or_else(|| block.writer())
@@ -207,7 +215,9 @@ impl Forecaster {
     }
 
     fn on_job(&mut self, id: &str, moment: Moment, change: impl FnOnce(&mut Job)) {
-        if !self.tombstones.0.contains(id) {
+        if self.jobs.len() >= MAX_JOBS && !self.jobs.contains_key(id) {
+            self.refused_events += 1;
+        } else if !self.tombstones.0.contains(id) {
             let job = self.jobs.entry(id.to_owned()).or_default();
             job.touched_us = job.touched_us.max(moment.received_us);
             change(job);

@@ -189,7 +189,7 @@ mod tests {
         ) {
             let (mut output, mut peers, mut model) = (Output::on("a"), UsualPeers::new(), BTreeMap::new());
             let index = proto::Output { sizes: vec![10; 3], ..proto::Output::default() };
-            let moment = Moment { source_us: 0, received_us: 0 };
+            let moment = Moment::default();
             for (at, &(partition, started_ms, host, bytes)) in reports.iter().enumerate() {
                 if at == index_at.index(reports.len()) {
                     output.set_index(&index, moment, &mut peers);
@@ -211,7 +211,7 @@ mod tests {
     fn a_finished_usual_fetch_takes_no_room_of_its_own() {
         let (mut output, mut peers) = (Output::on("a"), UsualPeers::new());
         let index = proto::Output { sizes: vec![6, 9], ..proto::Output::default() };
-        output.set_index(&index, Moment { source_us: 0, received_us: 0 }, &mut peers);
+        output.set_index(&index, Moment::default(), &mut peers);
         for bytes in [4, 9, 4] {
             output.observe(&Transfer { offset: 6, peer: "::1".into(), bytes, ..Transfer::default() }, &mut peers);
         }

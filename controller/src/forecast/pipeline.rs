@@ -102,8 +102,9 @@ impl<'a> Pipeline<'a> {
         let (job, attempt) = whole.map(|block| self.forecaster.writer_of(block)).unwrap_or_default();
         let estimate = plan.and_then(|(allocated, _)| volumes.blocks.get(&allocated.fact.block));
         let bytes = estimate.map_or(volumes.block_bytes, |estimate| estimate.bytes);
-        let closed_us =
-            plan.and_then(|(allocated, _)| self.forecaster.blocks.closed(allocated)).map(|closed| closed.received_us);
+        let closed_us = plan
+            .and_then(|(allocated, _)| self.forecaster.blocks.closed(allocated, hosts))
+            .map(|closed| closed.received_us);
         // A job's history and logs are still written after its end, but nothing that it began before.
         let is_begun_by =
             |ended: &i64| attempt.is_some() || plan.is_some_and(|(allocated, _)| allocated.moment.received_us < *ended);

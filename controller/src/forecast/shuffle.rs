@@ -157,10 +157,11 @@ impl<'a> Shuffle<'a> {
             return 0;
         }
         let peer = self.hosts.peer(&writer.output.host, fetch.peer);
+        let started_us = started_us(self.hosts, &writer.output.host, fetch);
         let likelihood = |reader: &Reader<'a>| {
             let placed = reader.attempt.and_then(|attempt| attempt.placed);
             let in_time =
-                placed.is_some_and(|placed| fetch.started_ms.is_none_or(|started| placed.source_us / 1000 <= started));
+                placed.is_some_and(|placed| started_us.is_none_or(|started| self.hosts.when(placed) <= started));
             (reader.wants(writer.index.map), reader.host == Some(&peer), reader.host.is_none(), in_time)
         };
         (0..readers.len()).max_by_key(|&at| likelihood(&readers[at])).unwrap_or(0)
@@ -187,7 +188,12 @@ impl<'a> Shuffle<'a> {
         } else {
             State::Forecast
         };
-        let is_observed = first.is_some() || state != State::Done && self.hosts.observes(host);
+        // A flow that is done with too few bytes seen ran at least in part while nothing was watching.
+        let seen_bytes = fetches.clone().fold(0u64, |sum, fetch| sum.saturating_add(fetch.bytes));
+        let is_observed = match state {
+            State::Done => first.is_some() && seen_bytes >= writer.index.size(partition),
+            _ => first.is_some() || self.hosts.observes(host),
+        };
         let placed = reader.attempt.and_then(|attempt| attempt.placed);
         let retry = reader.attempt.map_or(0, |attempt| attempt.retry);
         Flow {
@@ -201,7 +207,7 @@ impl<'a> Shuffle<'a> {
             dst_host: reader.host.map(Cow::from).or_else(|| first.map(|fetch| self.hosts.peer(host, fetch.peer))),
             basis: Basis::Exact,
             forecast_bytes: writer.index.size(partition),
-            observed_bytes: is_observed.then(|| fetches.clone().map(|fetch| fetch.bytes).sum()),
+            observed_bytes: is_observed.then_some(seen_bytes),
             state,
             forecast_us: placed.map(|placed| placed.received_us.max(writer.index.received_us)),
             started_us: first.and_then(|fetch| started_us(self.hosts, host, fetch)),
@@ -235,6 +241,6 @@ pub(super) fn unforeseen<'a>(
     }
 }
 
-fn started_us(hosts: &Hosts, host: &str, fetch: &Fetch) -> Option<i64> {
+pub(super) fn started_us(hosts: &Hosts, host: &str, fetch: &Fetch) -> Option<i64> {
     Some(hosts.our_time(host, fetch.started_ms?.saturating_mul(1000)))
 }

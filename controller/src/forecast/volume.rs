@@ -166,9 +166,11 @@ fn writers(forecaster: &Forecaster) -> Vec<Writer<'_>> {
         let written = units.reduce(|sum, unit| (sum.0.saturating_add(unit.0), sum.1.max(unit.1)));
         files.entry(&allocated.fact.path).or_default().push(Extent { allocated, written, left_us: None });
     }
+    let hosts = &forecaster.hosts;
+    let in_order = |extent: &Extent<'_>| (hosts.rank(extent.allocated.moment), extent.allocated.sequence);
     let (mut writers, mut of_attempts) = (Vec::new(), BTreeMap::<_, Vec<Extent<'_>>>::new());
     for mut extents in files.into_values() {
-        extents.sort_by_key(|extent| (extent.allocated.moment.source_us, extent.allocated.sequence));
+        extents.sort_by_cached_key(in_order);
         for at in 1..extents.len() {
             extents[at - 1].left_us = Some(extents[at].allocated.moment.received_us);
         }
@@ -186,7 +188,7 @@ fn writers(forecaster: &Forecaster) -> Vec<Writer<'_>> {
             input: 1.0,
             first: fact.typical_bytes.map(|bytes| bytes as f64),
             block_bytes: None,
-            is_complete: extents.last().is_some_and(|last| forecaster.blocks.closed(last.allocated).is_some()),
+            is_complete: extents.last().is_some_and(|last| forecaster.blocks.closed(last.allocated, hosts).is_some()),
             extents: extents.to_vec(),
             announce: None,
         }));
@@ -195,7 +197,7 @@ fn writers(forecaster: &Forecaster) -> Vec<Writer<'_>> {
         let shuffled = Shuffled::of(job);
         for (id, attempt) in &job.attempts {
             let mut extents = of_attempts.remove(&(job_id.as_str(), id.as_str())).unwrap_or_default();
-            extents.sort_by_key(|extent| (extent.allocated.moment.source_us, extent.allocated.sequence));
+            extents.sort_by_cached_key(in_order);
             writers.push(task((job_id, job), (id, attempt), &shuffled, &forecaster.series, extents));
         }
     }

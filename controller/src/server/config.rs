@@ -3,11 +3,14 @@
 use std::fs;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use hadoopwatch_tls::{Credentials, Files};
 use serde::Deserialize;
 
+use crate::forecast::GRACE;
 use crate::optimizer::{Grouping, PolicyName, TAIL};
 use crate::steering::{Mode, Setup};
 use crate::topology::{DscpOptions, TopologyOptions};
@@ -15,6 +18,8 @@ use crate::topology::{DscpOptions, TopologyOptions};
 pub const LISTEN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 9750);
 const HTTP: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 9751);
 const RETAIN_SECONDS: u64 = 900;
+/// Several heartbeats.
+const SHORTEST_GRACE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Default, Deserialize, clap::Args)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -25,6 +30,20 @@ pub struct ServeOptions {
     /// Where to serve /metrics [default: 127.0.0.1:9751]
     #[arg(long, value_name = "ADDR")]
     http: Option<SocketAddr>,
+    /// Serve /metrics with TLS too, and only to those who show a certificate
+    #[arg(long)]
+    http_tls: bool,
+    /// Allow an address beyond loopback without TLS
+    #[arg(long)]
+    insecure: bool,
+    #[command(flatten)]
+    tls: Files,
+    /// With TLS, the name in a certificate that may change the optimizer and pause agents; may be repeated
+    #[arg(long, value_name = "NAME")]
+    operator: Vec<String>,
+    /// How long an agent may be away before what its host was to send is given up [default: 60]
+    #[arg(long, value_name = "SECONDS")]
+    grace: Option<u64>,
     /// Append every event to this recording
     #[arg(long, value_name = "FILE")]
     record: Option<PathBuf>,
@@ -67,6 +86,11 @@ pub struct ServeOptions {
 pub(super) struct Config {
     pub listen: SocketAddr,
     pub http: SocketAddr,
+    pub tls: Option<Arc<Credentials>>,
+    pub http_tls: Option<Arc<Credentials>>,
+    pub insecure: bool,
+    pub operators: Vec<String>,
+    pub grace: Duration,
     pub record: Option<PathBuf>,
     pub retain: Duration,
     pub mode: Mode,
@@ -97,7 +121,17 @@ impl ServeOptions {
         };
         let mode = self.optimizer.or(file.optimizer).unwrap_or_default();
         setup.allows(mode)?;
+        let (tls, wants_tls) = (self.tls.or(file.tls).load()?, self.http_tls || file.http_tls);
+        let operators = if self.operator.is_empty() { file.operator } else { self.operator };
+        ensure!(operators.is_empty() || tls.is_some(), "--operator needs TLS; without it, anyone is an operator");
+        let grace = self.grace.or(file.grace).map_or(GRACE, Duration::from_secs);
+        ensure!(grace >= SHORTEST_GRACE, "--grace: expected at least {} seconds", SHORTEST_GRACE.as_secs());
         Ok(Config {
+            http_tls: wants_tls.then(|| tls.clone().context("--http-tls needs --tls-cert")).transpose()?,
+            tls,
+            insecure: self.insecure || file.insecure,
+            operators,
+            grace,
             mode,
             setup,
             listen: self.listen.or(file.listen).unwrap_or(LISTEN),

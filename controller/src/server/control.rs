@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use hadoopwatch_proto::control_server::Control;
-use hadoopwatch_proto::{Adjustment, Follower, Mark, Marks, OptimizerRow, now_us};
+use hadoopwatch_proto::{Adjustment, Follower, Mark, Marks, OptimizerRow, Pausing, PausingRow, now_us};
 use tokio::sync::{mpsc, watch};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status};
@@ -93,6 +93,7 @@ impl Control for Shared {
     type FollowStream = ReceiverStream<Result<Marks, Status>>;
 
     async fn follow(&self, request: Request<Follower>) -> Result<Response<Self::FollowStream>, Status> {
+        self.access.caller(&request)?.speaks_for(&request.get_ref().host)?;
         let (optimizer, host) = (Arc::clone(&self.optimizer), request.into_inner().host.to_lowercase());
         let (agent, stream) = mpsc::channel(1);
         tokio::spawn(async move {
@@ -104,15 +105,27 @@ impl Control for Shared {
     }
 
     async fn adjust(&self, request: Request<Adjustment>) -> Result<Response<OptimizerRow>, Status> {
+        self.access.caller(&request)?;
+        if *request.get_ref() == Adjustment::default() {
+            return Ok(Response::new(self.optimizer.row()));
+        }
+        let operator = self.access.operator(&request)?;
         let (adjustment, mut outcome) = (request.into_inner(), Ok(()));
-        let asked = (adjustment != Adjustment::default()).then(|| format!("{adjustment:?}"));
+        let asked = format!("{adjustment:?}");
         tokio::task::block_in_place(|| {
             let state = self.lock();
             let setup = &self.optimizer.setup;
             self.optimizer.wishes.send_modify(|wishes| outcome = wishes.adjust(adjustment, setup, &state.forecaster));
         });
         outcome.map_err(|error| Status::failed_precondition(error.to_string()))?;
-        asked.inspect(|asked| tracing::info!("an operator has made this change: {asked}"));
+        tracing::info!("{operator} has made this change: {asked}");
         Ok(Response::new(self.optimizer.row()))
+    }
+
+    async fn pause(&self, request: Request<Pausing>) -> Result<Response<PausingRow>, Status> {
+        let (operator, paused) = (self.access.operator(&request)?, request.get_ref().paused);
+        tracing::info!("{operator} has {} the agents", if paused { "paused" } else { "resumed" });
+        self.paused.send_replace(Some(paused));
+        Ok(Response::new(PausingRow { paused, agents: self.paused.receiver_count() as u64 }))
     }
 }

@@ -4,18 +4,17 @@ use std::collections::HashMap;
 use std::time::Duration;
 
 use hadoopwatch_proto::Request;
-use tokio::sync::mpsc;
 use tokio::time::{Instant, timeout};
-use tonic::Status;
 
 use super::Shared;
+use super::ingest::Requests;
 
 /// A standby NameNode may not know a new file yet, so an unanswered request is made again,
 /// ever less often, for as long as its job runs.
 const AGAIN: Duration = Duration::from_secs(2);
 const MOST_DOUBLINGS: u32 = 4;
 
-pub(super) async fn ask(shared: Shared, requests: mpsc::Sender<Result<Request, Status>>) {
+pub(super) async fn ask(shared: Shared, requests: Requests) {
     let mut splits = shared.splits.subscribe();
     let mut asked: HashMap<Request, (u32, Instant)> = HashMap::new();
     loop {

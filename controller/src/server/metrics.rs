@@ -1,29 +1,30 @@
 //! /metrics. Labels are hosts and closed sets, never jobs or tasks.
 
+use std::sync::Arc;
+
 use anyhow::Result;
 use axum::Router;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use hadoopwatch_proto::OptimizerRow;
+use hadoopwatch_tls::{Credentials, Socket};
 use prometheus::{IntCounter, IntGaugeVec, Opts, Registry, TextEncoder};
-use tokio::net::TcpListener;
 
 use super::{Shared, State};
 use crate::views::{matrix, status};
 
-pub(super) async fn serve(listener: TcpListener, shared: Shared) -> Result<()> {
-    let page = async move || match tokio::task::spawn_blocking(move || render(&shared.optimizer.row(), &shared.lock()))
-        .await
-    {
+pub(super) async fn serve(socket: Socket, shared: Shared, tls: Option<Arc<Credentials>>) -> Result<()> {
+    let text = move || render(&shared.optimizer.row(), &shared.lock(), tls.as_deref());
+    let page = async move || match tokio::task::spawn_blocking(text).await {
         Ok(Ok(text)) => Ok(([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], text)),
         _ => Err(StatusCode::INTERNAL_SERVER_ERROR),
     };
-    Ok(axum::serve(listener, Router::new().route("/metrics", get(page))).await?)
+    Ok(socket.serve_http(Router::new().route("/metrics", get(page))).await?)
 }
 
 /// A new registry for each scrape, so that a series ends when its subject does.
-fn render(optimizer: &OptimizerRow, state: &State) -> prometheus::Result<String> {
+fn render(optimizer: &OptimizerRow, state: &State, tls: Option<&Credentials>) -> prometheus::Result<String> {
     let registry = Registry::new_custom(Some("hadoopwatch".to_owned()), None)?;
     let gauge = |name: &str, help: &str, labels: &[&str]| -> prometheus::Result<IntGaugeVec> {
         let gauge = IntGaugeVec::new(Opts::new(name, help), labels)?;
@@ -42,15 +43,18 @@ fn render(optimizer: &OptimizerRow, state: &State) -> prometheus::Result<String>
     counter("events_total", "Events received from agents.", state.events)?;
     let unrecorded = state.recorder.as_ref().map_or(0, |recorder| recorder.lost());
     counter("unrecorded_events_total", "Events that could not be written to the recording.", unrecorded)?;
+    let refused = state.forecaster.refused_events();
+    counter("refused_events_total", "Events about a job past the limit of jobs in memory.", refused)?;
+    let refused = state.refused_streams;
+    counter("refused_streams_total", "Streams that were ended for what their certificate does not allow.", refused)?;
+    tls.iter().try_for_each(|tls| tls.measure(&registry))?;
 
     let about = gauge("optimizer_info", "The optimizer's mode and policy.", &["mode", "policy"])?;
     add(&about, &[&optimizer.mode, &optimizer.policy], 1);
     add(&gauge("marked_flows", "Flows that the optimizer has a mark for.", &[])?, &[], optimizer.marked_flows);
 
     let hosts = gauge("hosts", "Hosts by the health of their agent.", &["health"])?;
-    [status::OK, status::DEGRADED, status::SILENT, status::NO_AGENT]
-        .iter()
-        .for_each(|health| add(&hosts, &[health], 0));
+    [status::OK, status::NO_AGENT].iter().chain(&status::ILL).for_each(|health| add(&hosts, &[health], 0));
     status::rows(&state.forecaster, None).iter().for_each(|row| add(&hosts, &[&row.health], 1));
 
     let jobs = gauge("jobs", "Jobs in memory.", &["state"])?;

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 use hadoopwatch_proto::JobRow;
 
+use super::status::is_seen;
 use super::totals::Totals;
 use crate::forecast::Forecaster;
 
@@ -13,6 +14,8 @@ pub fn rows(forecaster: &Forecaster, only: Option<&str>) -> Vec<JobRow> {
     let jobs = forecaster.jobs().iter().filter(|(id, _)| only.is_none_or(|only| only == *id));
     jobs.map(|(id, job)| {
         let (about, totals) = (&job.about, sums.get(&Some(id.as_str())).copied().unwrap_or_default());
+        let seen = job.hosts().filter(|name| is_seen(forecaster, forecaster.hosts().resolve(name))).count();
+        let placed = job.hosts().count();
         JobRow {
             job: id.clone(),
             name: about.name.clone(),
@@ -31,6 +34,8 @@ pub fn rows(forecaster: &Forecaster, only: Option<&str>) -> Vec<JobRow> {
                 Some(what) => Some(format!("{what} is not forecast")),
                 None => job.lacks_driver().then(|| "estimated without its driver's log; see `status`".to_owned()),
             },
+            // Rounded down, so that 1 means all.
+            seen: (1000 * seen).checked_div(placed).map(|per_mille| per_mille as f64 / 1000.0),
         }
     })
     .collect()

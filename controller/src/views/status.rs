@@ -2,14 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use hadoopwatch_proto::{HEARTBEAT_SECONDS, StatusRow, stage};
+use hadoopwatch_proto::{HEARTBEAT_SECONDS, Heartbeat, StatusRow, stage};
 
 use crate::forecast::{Agent, Forecaster};
 
 pub const OK: &str = "ok";
 pub const DEGRADED: &str = "degraded";
+pub const PAUSED: &str = "paused";
 pub const SILENT: &str = "silent";
 pub const NO_AGENT: &str = "no agent";
+/// The agents whose hosts are not seen in full.
+pub const ILL: [&str; 3] = [DEGRADED, PAUSED, SILENT];
 
 const NO_DRIVER: &str = "has no driver's lines, so its stages and ranges are estimated; set spark.log.level=INFO, and \
     have the driver log to a *.log file in a watched folder";
@@ -25,7 +28,7 @@ pub fn rows(forecaster: &Forecaster, only: Option<&str>) -> Vec<StatusRow> {
         jobs.clone().flat_map(|(_, job)| job.hosts()).map(|name| hosts.resolve(name)).collect();
     names.extend(hosts.agents().keys().filter(|_| only.is_none()).map(String::as_str));
     let rows = names.into_iter().map(|name| match hosts.agents().get(name) {
-        Some(agent) => row(name, agent, forecaster.now_us()),
+        Some(agent) => row(name, agent, forecaster),
         None => StatusRow { host: name.to_owned(), health: NO_AGENT.to_owned(), ..StatusRow::default() },
     });
     let mut lacking = BTreeMap::new();
@@ -33,30 +36,43 @@ pub fn rows(forecaster: &Forecaster, only: Option<&str>) -> Vec<StatusRow> {
         lacking.extend(job.hosts().map(|name| (hosts.resolve(name), id)));
     }
     let advice = |host: &str| lacking.get(host).map(|job| format!("{job} {NO_DRIVER}"));
-    rows.map(|row| StatusRow { advice: advice(&row.host), ..row }).collect()
+    rows.map(|row| StatusRow { advice: row.advice.clone().or_else(|| advice(&row.host)), ..row }).collect()
 }
 
-fn row(host: &str, agent: &Agent, now_us: i64) -> StatusRow {
+/// Whether the host has an agent that is watching, or its files were scanned.
+pub fn is_seen(forecaster: &Forecaster, host: &str) -> bool {
+    let agent = forecaster.hosts().agents().get(host);
+    agent.is_some_and(|agent| [OK, DEGRADED].contains(&health(agent, forecaster.now_us())))
+}
+
+fn silent_ms(agent: &Agent, now_us: i64) -> Option<i64> {
+    agent.is_live().then(|| now_us.saturating_sub(agent.heard_us) / 1000)
+}
+
+fn health(agent: &Agent, now_us: i64) -> &'static str {
+    match &agent.heartbeat.value {
+        _ if silent_ms(agent, now_us) > Some(SILENT_MS) => SILENT,
+        Some(Heartbeat { detached: Some(_), .. }) => PAUSED,
+        Some(Heartbeat { degraded: true, .. }) => DEGRADED,
+        _ => OK,
+    }
+}
+
+fn row(host: &str, agent: &Agent, forecaster: &Forecaster) -> StatusRow {
     let heartbeat = agent.heartbeat.value.as_ref();
     let count = |stage: &str| heartbeat.and_then(|beat| beat.problems.get(stage)).copied().unwrap_or(0);
-    let silent_ms = (agent.backend != "scan").then(|| now_us.saturating_sub(agent.heard_us) / 1000);
-    let health = if silent_ms.is_some_and(|silence| silence > SILENT_MS) {
-        SILENT
-    } else if heartbeat.is_some_and(|beat| beat.degraded) {
-        DEGRADED
-    } else {
-        OK
-    };
+    let stated = |text: &String| (!text.is_empty()).then(|| text.clone());
     StatusRow {
         host: host.to_owned(),
-        health: health.to_owned(),
-        backend: Some(agent.backend.clone()).filter(|backend| !backend.is_empty()),
-        silent_ms,
-        clock_offset_ms: agent.offset_us.map(|offset| offset / 1000),
+        health: health(agent, forecaster.now_us()).to_owned(),
+        backend: stated(&agent.backend),
+        silent_ms: silent_ms(agent, forecaster.now_us()),
+        clock_offset_ms: forecaster.hosts().offset_us(host).map(|offset| offset / 1000),
         lost: count(stage::RING).saturating_add(count(stage::JOURNAL)),
         bad_files: count(stage::FILE),
         bad_lines: count(stage::LINE),
         last_problem: agent.problem.value.as_ref().map(|problem| format!("{}: {}", problem.place, problem.cause)),
-        advice: None,
+        advice: heartbeat.and_then(|beat| beat.detached.clone()),
+        version: stated(&agent.version),
     }
 }

@@ -40,7 +40,7 @@ impl Script {
                     aliases: vec![address(host)],
                     backend: "ebpf".into(),
                     observes: true,
-                    locates: false,
+                    ..Node::default()
                 }),
             );
         }

@@ -25,7 +25,9 @@ impl Lab {
 
     pub(super) fn start_controller(&mut self, options: &str) -> Result<()> {
         let mut controller = self.on(MASTER, "hadoopwatch");
-        controller.args(["serve", "--listen", &format!("{}:9750", MASTER.address())]).args(options.split_whitespace());
+        controller
+            .args(["serve", "--insecure", "--listen", &format!("{}:9750", MASTER.address())])
+            .args(options.split_whitespace());
         self.spawn(MASTER, "controller", controller)
     }
 
@@ -52,6 +54,10 @@ impl Lab {
     fn start_agent(&mut self, node: Node) -> Result<()> {
         let mut agent = self.on(node, "hadoopwatch-agent");
         agent.args(["run", "--backend", "ebpf", "--controller", CONTROLLER, "--watch", "logs", "--watch", "data"]);
+        if !self.plan.is_optimised {
+            // A debug build takes seconds to compile its patterns.
+            agent.args(["--cpu-budget", "100"]);
+        }
         if self.plan.is_marking {
             agent.args(["--mark", "eth0"]);
         }

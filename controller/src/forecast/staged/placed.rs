@@ -9,6 +9,7 @@ use super::Shuffle;
 use super::planner::Plan;
 use crate::flow::{End, Flow, FlowId, Remark, Sending};
 use crate::forecast::output::{Fetch, Output};
+use crate::forecast::shuffle::{started_us, unforeseen};
 use crate::forecast::{Hosts, Job, Moment};
 
 /// How many of a host's ranges, back from a transfer's offset, may hold it.
@@ -88,7 +89,7 @@ pub(super) fn flows<'a>(
         let rest = source.credit(&mut claims);
         claims.iter().for_each(|claim| each(source.flow(claim)));
         let rest = rest.iter().filter(|fetch| task_hosts.contains(&*hosts.peer(&output.host, fetch.peer)));
-        rest.for_each(|fetch| each(crate::forecast::shuffle::unforeseen((job_id, job), hosts, (id, output), fetch)));
+        rest.for_each(|fetch| each(unforeseen((job_id, job), hosts, (id, output), fetch)));
     }
     claimed
 }
@@ -103,10 +104,11 @@ impl<'a> Source<'a> {
             if peer == self.output.host {
                 continue;
             }
+            let started_us = started_us(self.hosts, &self.output.host, &fetch);
             let end = claims.partition_point(|claim| (claim.host, claim.extent.start) <= (&peer, fetch.offset));
             let near = claims[..end].iter_mut().rev().take(OVERLAPS).take_while(|claim| claim.host == peer);
             let likeliest = near.filter(|claim| claim.extent.contains(&fetch.offset)).min_by_key(|claim| {
-                let is_late = fetch.started_ms.is_some_and(|started| claim.placed.source_us / 1000 > started);
+                let is_late = started_us.is_some_and(|started| self.hosts.when(claim.placed) > started);
                 let is_full = claim.sent.saturating_add(fetch.bytes) > claim.extent.end - claim.extent.start;
                 (is_full, is_late, claim.state.is_dead(), claim.number)
             });
@@ -139,7 +141,8 @@ impl<'a> Source<'a> {
             0 => State::Forecast,
             _ => State::Active,
         };
-        let is_observed = claim.sent > 0 || is_watched && state != State::Done;
+        let is_missed = state == State::Done && claim.is_exact && claim.sent < bytes;
+        let is_observed = claim.sent > 0 && !is_missed || is_watched && state != State::Done;
         let file = self.output.index.as_ref().and_then(|index| index.file.as_deref());
         Flow {
             job: Some(self.job_id),

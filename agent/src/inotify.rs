@@ -1,0 +1,154 @@
+//! The source of file activity for hosts without eBPF. It sees files being written, and no transfers.
+
+use std::collections::{HashMap, VecDeque};
+use std::ffi::OsStr;
+use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
+use rustix::io::Errno;
+
+use crate::activity::{Activity, Source, TURN, What};
+use crate::clock::now_us;
+use crate::files::{Place, Root};
+use crate::observer::walk;
+use crate::probes::{Rule, interest};
+
+const WANTED: WatchFlags = WatchFlags::CREATE
+    .union(WatchFlags::MODIFY)
+    .union(WatchFlags::CLOSE_WRITE)
+    .union(WatchFlags::MOVED_TO)
+    .union(WatchFlags::ONLYDIR)
+    .union(WatchFlags::DONT_FOLLOW);
+/// Files that wait to be reported from folders that were moved in. More than that are a loss.
+const MAX_WAITING: usize = 65_536;
+
+pub struct Inotify {
+    queue: OwnedFd,
+    rules: Vec<Rule>,
+    roots: Vec<Arc<Root>>,
+    /// By watch descriptor.
+    folders: HashMap<i32, Place>,
+    waiting: VecDeque<Activity>,
+    dropped: u64,
+}
+
+impl Inotify {
+    pub fn open(rules: &[Rule]) -> Result<Self> {
+        let queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).map_err(|error| match error {
+            Errno::MFILE => anyhow!("no inotify instance is left: raise fs.inotify.max_user_instances"),
+            other => anyhow!("cannot use inotify: {other}"),
+        })?;
+        let (roots, folders, waiting) = Default::default();
+        Ok(Self { queue, rules: rules.to_vec(), roots, folders, waiting, dropped: 0 })
+    }
+
+    /// Watches a folder and all below it. With `is_new`, what was written there before the watch is reported.
+    fn enter(&mut self, top: &Place, is_new: bool) -> Result<()> {
+        // The walk lists a folder before it yields it, so each is watched first and listed by itself.
+        let mut folders = vec![top.path().to_owned()];
+        while let Some(folder) = folders.pop() {
+            match inotify::add_watch(&self.queue, &folder, WANTED) {
+                Ok(watch) => drop(self.folders.insert(watch, top.beside(folder.clone()))),
+                Err(Errno::NOSPC) => {
+                    return Err(anyhow!("no inotify watch is left: raise fs.inotify.max_user_watches"))
+                        .with_context(|| format!("cannot watch {}", folder.display()));
+                }
+                // It is gone again, or cannot be read, which the scan reports.
+                Err(_) => continue,
+            }
+            for entry in walk(&folder, 1).flatten().filter(|entry| entry.depth() > 0) {
+                if entry.file_type().is_dir() {
+                    folders.push(entry.into_path());
+                } else if is_new {
+                    self.report(top.beside(entry.into_path()), interest::APPEND | interest::PUBLISH);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn report(&mut self, place: Place, happened: u32) {
+        let name = place.path().file_name().unwrap_or_default().as_bytes();
+        let what = match interest_in(&self.rules, name) & happened {
+            0 => return,
+            interest::APPEND => What::Appended,
+            _ => What::Published,
+        };
+        if self.waiting.len() < MAX_WAITING {
+            self.waiting.push_back(Activity { place, time_us: now_us(), what });
+        } else {
+            self.dropped += 1;
+        }
+    }
+
+    fn handle(&mut self, watch: i32, flags: ReadFlags, name: &Path) {
+        if flags.contains(ReadFlags::QUEUE_OVERFLOW) {
+            tracing::warn!("inotify's queue has overflowed; fs.inotify.max_queued_events is its limit");
+            self.dropped += 1;
+        } else if flags.contains(ReadFlags::IGNORED) {
+            self.folders.remove(&watch);
+        } else if let Some(place) = self.folders.get(&watch).map(|folder| folder.beside(folder.path().join(name))) {
+            if flags.contains(ReadFlags::ISDIR) {
+                // `recover` names the cause.
+                let is_barren = crate::hadoop::is_barren(place.path());
+                self.dropped += u64::from(!is_barren && self.enter(&place, true).is_err());
+            } else if flags.contains(ReadFlags::MODIFY) {
+                self.report(place, interest::APPEND);
+            } else if flags.intersects(ReadFlags::CLOSE_WRITE | ReadFlags::MOVED_TO) {
+                self.report(place, interest::PUBLISH);
+            }
+        }
+    }
+}
+
+impl Source for Inotify {
+    fn watch(&mut self, root: &Arc<Root>) -> Result<()> {
+        self.roots.push(Arc::clone(root));
+        self.dropped += u64::from(self.enter(&root.place(""), false).is_err());
+        Ok(())
+    }
+
+    fn wait(&mut self, limit: Duration) -> Result<Vec<Activity>> {
+        let limit = Timespec::try_from(if self.waiting.is_empty() { limit } else { Duration::ZERO })?;
+        match poll(&mut [PollFd::new(&self.queue, PollFlags::IN)], Some(&limit)) {
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(error) => return Err(error).context("cannot wait for inotify"),
+        }
+        let (mut buffer, mut events) = ([MaybeUninit::uninit(); 16 << 10], Vec::new());
+        let mut reader = inotify::Reader::new(&self.queue, &mut buffer);
+        while events.len() < TURN || !reader.is_buffer_empty() {
+            let event = match reader.next() {
+                Err(Errno::AGAIN) => break,
+                other => other.context("cannot read from inotify")?,
+            };
+            let name = OsStr::from_bytes(event.file_name().unwrap_or_default().to_bytes());
+            events.push((event.wd(), event.events(), name.to_owned()));
+        }
+        events.into_iter().for_each(|(watch, flags, name)| self.handle(watch, flags, name.as_ref()));
+        Ok(self.waiting.drain(..self.waiting.len().min(TURN)).collect())
+    }
+
+    fn dropped(&self) -> Result<u64> {
+        Ok(self.dropped)
+    }
+
+    fn recover(&mut self) -> Result<()> {
+        self.roots.clone().iter().try_for_each(|root| self.enter(&root.place(""), false))
+    }
+}
+
+/// What the probes would make of a name.
+fn interest_in(rules: &[Rule], name: &[u8]) -> u32 {
+    let (mut head, mut tail) = ([0; 8], [0; 8]);
+    head.iter_mut().zip(name).for_each(|(to, byte)| *to = *byte);
+    tail.iter_mut().rev().zip(name.iter().rev()).for_each(|(to, byte)| *to = *byte);
+    let rule = rules.iter().find(|rule| rule.matches(u64::from_le_bytes(head), u64::from_le_bytes(tail)));
+    rule.map_or(0, |rule| rule.interest as u32)
+}

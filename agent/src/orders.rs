@@ -1,0 +1,15 @@
+//! What the uplinks and the watcher tell each other.
+
+use std::sync::atomic::AtomicBool;
+
+use tokio::sync::watch;
+
+#[derive(Default)]
+pub struct Orders {
+    /// By an operator.
+    pub is_paused: AtomicBool,
+    /// A controller has missed events that the journal no longer has.
+    pub wants_all_again: AtomicBool,
+    /// Why the watcher is detached, if it is.
+    pub detached: watch::Sender<Option<String>>,
+}
