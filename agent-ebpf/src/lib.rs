@@ -85,9 +85,6 @@ pub struct Offsets {
     pub file_pos: u32,
     pub file_private_data: u32,
     pub inode_mode: u32,
-    pub inode_ino: u32,
-    pub inode_sb: u32,
-    pub super_block_dev: u32,
     pub dentry_parent: u32,
     pub dentry_inode: u32,
     pub dentry_name: u32,
@@ -100,6 +97,7 @@ pub struct Offsets {
     /// Zero in a kernel without IPv6.
     pub sock_v6_daddr: u32,
     pub sock_num: u32,
+    pub padding: u32,
 }
 
 /// Fixed before the programs load, so the verifier treats each value as a constant.

@@ -7,6 +7,7 @@
 mod seeds;
 
 use std::io::Cursor;
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 use hadoopwatch::forecast::Forecaster;
@@ -20,6 +21,7 @@ use hadoopwatch_agent::locator::name_nodes;
 use hadoopwatch_agent::namespace::{Tree, edits, image};
 use hadoopwatch_proto::recording::{Entry, Reader};
 use hadoopwatch_proto::{Event, Fact, Question, View};
+use tempfile::TempDir;
 
 pub struct Target {
     pub name: &'static str,
@@ -54,15 +56,19 @@ fn logs(input: &[u8]) {
 }
 
 fn job_files(input: &[u8]) {
+    static FOLDER: LazyLock<Mutex<(Arc<Root>, TempDir)>> = LazyLock::new(|| {
+        let folder = tempfile::tempdir_in("/dev/shm").unwrap();
+        std::fs::create_dir_all(folder.path().join("application_1_0001/blockmgr-0/attempt_1_0001_m_000000_0")).unwrap();
+        Mutex::new((Root::open(folder.path()).unwrap(), folder))
+    });
     let Some((choice, content)) = input.split_first() else { return };
     let (name, mut content) = (JOB_FILES[usize::from(*choice) % JOB_FILES.len()], content.to_vec());
     if let (true, Some((records, checksum))) = (name == JOB_FILES[0], content.split_last_chunk_mut()) {
         *checksum = u64::from(crc32fast::hash(records)).to_be_bytes();
     }
     let above = if name == "job.xml" { "" } else { "blockmgr-0/attempt_1_0001_m_000000_0/" };
-    let (folder, mut facts) = (tempfile::tempdir().unwrap(), Vec::new());
-    let place = Root::open(folder.path()).unwrap().place(format!("application_1_0001/{above}{name}"));
-    std::fs::create_dir_all(place.path().parent().unwrap()).unwrap();
+    let (folder, mut facts) = (FOLDER.lock().unwrap(), Vec::new());
+    let place = folder.0.place(format!("application_1_0001/{above}{name}"));
     std::fs::write(place.path(), content).unwrap();
     if let Some(Class::Whole(format)) = frameworks::classify(place.path()) {
         let _ = Frameworks::default().read(format, &place, &mut |fact| facts.push(fact));

@@ -17,7 +17,8 @@ const MOUNTS: [&str; 5] = [
     "mount -t tmpfs disk disk; prepare disk",
     "truncate -s 32M image; mkfs.ext4 -q image; mount -o loop image disk; prepare disk",
     "truncate -s 300M image; mkfs.xfs -q image; mount -o loop image disk; prepare disk",
-    "truncate -s 128M image; mkfs.btrfs -q image; mount -o loop image disk; prepare disk",
+    "truncate -s 128M image; mkfs.btrfs -q image; mount -o loop image disk
+     btrfs subvolume create disk/watched; prepare disk",
     "mkdir lower upper work; prepare lower; mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work disk disk",
 ];
 

@@ -82,7 +82,8 @@ fn install_linker() -> Result<()> {
         let mut install = cargo();
         install.env("PATH", path_with(Path::new(&format!("/usr/lib/llvm-{LLVM}/bin")))?);
         install.args(["install", "bpf-linker", "--version", LINKER, "--locked", "--no-default-features"]);
-        install.args(["--features", &format!("llvm-{LLVM}")]).text().map(drop)
+        // LLVM does the work, so optimising the linker itself would only take minutes.
+        install.args(["--debug", "--features", &format!("llvm-{LLVM}")]).text().map(drop)
     })
 }
 

@@ -1,10 +1,13 @@
 //! `cargo xtask`: the probes' build, the lab, and the judge. The end-to-end tests use them too.
 
+pub mod arm64;
 pub mod demo;
 pub mod ebpf;
 pub mod eval;
 pub mod fixtures;
+pub mod fuzz;
 pub mod judge;
+pub mod kernels;
 pub mod lab;
 pub mod scenarios;
 pub mod setup;

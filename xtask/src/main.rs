@@ -9,7 +9,7 @@ use xtask::lab::release::Release;
 use xtask::lab::spark::Spark;
 use xtask::lab::{Lab, Plan};
 use xtask::shell::{Run, cargo};
-use xtask::{demo, ebpf, eval, fixtures, setup};
+use xtask::{arm64, demo, ebpf, eval, fixtures, fuzz, kernels, setup};
 
 /// What the tests run, each with its package.
 const TOOLS: [(&str, &str); 5] = [
@@ -20,7 +20,7 @@ const TOOLS: [(&str, &str); 5] = [
     ("mkfs.xfs", "xfsprogs"),
 ];
 
-/// Builds, tests and measures HadoopWatch. All but build-ebpf need root.
+/// Builds, tests and measures HadoopWatch. Most of it needs root.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Verb {
@@ -32,6 +32,8 @@ enum Verb {
     },
     /// Run every test, with real eBPF and real Hadoop
     Test,
+    /// Run only the probes' tests on Debian's kernels, under QEMU
+    Kernels,
     /// Start the lab and open a shell on its master; leaving the shell removes the lab
     Lab {
         /// The release to run
@@ -57,6 +59,12 @@ enum Verb {
     },
     /// Repeat the paper's evaluation, and write docs/results/
     Eval(eval::Options),
+    /// Run the benchmarks
+    Bench,
+    /// Fuzz the parsers
+    Fuzz(fuzz::Options),
+    /// Build both programs for arm64
+    BuildArm64,
 }
 
 fn main() -> ExitCode {
@@ -69,6 +77,10 @@ fn main() -> ExitCode {
         }
         Verb::BuildEbpf { check } => ebpf::build(check),
         Verb::Record { names } => fixtures::record(&names),
+        Verb::Kernels => kernels::run(),
+        Verb::Bench => bench(),
+        Verb::Fuzz(options) => fuzz::run(&options),
+        Verb::BuildArm64 => arm64::build(),
         Verb::Eval(options) => eval::run(&options),
     };
     result.map_or_else(
@@ -90,7 +102,13 @@ fn test() -> Result<()> {
         eprintln!("The tests named public_data_* will not run: HADOOPWATCH_PUBLIC_DATA is not set.");
         test.args(["--skip", "public_data_"]);
     }
-    test.run()
+    test.run().and(kernels::run())
+}
+
+fn bench() -> Result<()> {
+    setup::require_root()?;
+    setup::binaries(true)?;
+    cargo().args(["bench", "--workspace", "--bench", "memory"]).run()
 }
 
 fn lab(plan: &Plan) -> Result<()> {

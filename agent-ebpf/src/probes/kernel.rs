@@ -201,16 +201,6 @@ impl Inode {
     pub fn is_socket(self) -> bool {
         field::<u16>(self.0, offsets().inode_mode) & FILE_TYPE == SOCKET
     }
-
-    #[inline(always)]
-    pub fn number(self) -> u64 {
-        field(self.0, offsets().inode_ino)
-    }
-
-    #[inline(always)]
-    pub fn device(self) -> u64 {
-        field::<u32>(field(self.0, offsets().inode_sb), offsets().super_block_dev).into()
-    }
 }
 
 /// The address of a `struct dentry`. Its parents lead to the top of its file system whatever is

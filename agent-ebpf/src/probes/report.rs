@@ -49,14 +49,13 @@ pub fn transfer(kind: Kind, dentry: Dentry, transfer: &Transfer) {
 #[inline(never)]
 pub fn file(kind: Kind, mut dentry: Dentry) -> bool {
     let Some(draft) = kernel::entry(DRAFT.get_ptr_mut(0)) else { return false };
-    let device = dentry.inode().device();
     draft.used = 0;
     for _ in 0..MAX_DEPTH {
         let at = kernel::opaque(&draft.used) & (MAX_PATH - 1);
         let length = dentry.name(&mut draft.path[at..at + NAME]);
         draft.used = kernel::opaque(&draft.used) + length + 1;
         dentry = dentry.parent();
-        if let Some(root) = watched::root_at(device, dentry) {
+        if let Some(root) = watched::root_at(dentry) {
             return submit(draft, kind, root);
         }
     }

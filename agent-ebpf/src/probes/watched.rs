@@ -9,9 +9,10 @@ use hadoopwatch_ebpf::{Kind, MAX_DEPTH, MAX_ROOTS};
 use crate::kernel::{self, Dentry, File, settings};
 use crate::report;
 
-/// A root's number, by device and inode number.
+/// A root's number, by its inode's address, which lasts because the agent holds the folder open.
+/// Device and inode number would not do: btrfs subvolumes share them.
 #[map]
-static ROOTS: HashMap<[u64; 2], u32> = HashMap::with_max_entries(MAX_ROOTS, 0);
+static ROOTS: HashMap<u64, u32> = HashMap::with_max_entries(MAX_ROOTS, 0);
 
 /// By the inode's address. It is only a cache: a miss decides again, which is how descriptors
 /// from before the agent's start are picked up, and why no entry needs removing.
@@ -27,18 +28,17 @@ pub struct Verdict {
 
 #[inline(always)]
 pub fn add_root(context: &TracePointContext, folder: Dentry, root: u32) {
-    let inode = folder.inode();
-    if ROOTS.insert([inode.device(), inode.number()], root, 0).is_err() {
+    if ROOTS.insert(folder.inode().0, root, 0).is_err() {
         error!(context, "no room for watched folder {}", root);
         return;
     }
-    debug!(context, "watched folder {} is inode {} on device {:x}", root, inode.number(), inode.device());
+    debug!(context, "watching folder {}", root);
     report::root(root);
 }
 
 #[inline(always)]
-pub fn root_at(device: u64, folder: Dentry) -> Option<u32> {
-    kernel::entry(ROOTS.get_ptr_mut([device, folder.inode().number()])).copied()
+pub fn root_at(folder: Dentry) -> Option<u32> {
+    kernel::entry(ROOTS.get_ptr_mut(folder.inode().0)).copied()
 }
 
 #[inline(always)]
@@ -50,13 +50,12 @@ pub fn root_of(file: Dentry) -> Option<u32> {
 #[inline(never)]
 fn search(file: u64) -> i64 {
     let mut dentry = Dentry(file);
-    let device = dentry.inode().device();
     for _ in 0..MAX_DEPTH {
         let parent = dentry.parent();
         if parent == dentry {
             break;
         }
-        if let Some(root) = root_at(device, parent) {
+        if let Some(root) = root_at(parent) {
             return root.into();
         }
         dentry = parent;

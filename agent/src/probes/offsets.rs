@@ -24,9 +24,6 @@ pub fn of_running_kernel() -> Result<Offsets> {
         file_pos: at("file", "f_pos")?,
         file_private_data: at("file", "private_data")?,
         inode_mode: at("inode", "i_mode")?,
-        inode_ino: at("inode", "i_ino")?,
-        inode_sb: at("inode", "i_sb")?,
-        super_block_dev: at("super_block", "s_dev")?,
         dentry_parent: at("dentry", "d_parent")?,
         dentry_inode: at("dentry", "d_inode")?,
         dentry_name: at("dentry", "d_name")? + at("qstr", "name")?,
@@ -38,6 +35,7 @@ pub fn of_running_kernel() -> Result<Offsets> {
         sock_daddr: common + at("sock_common", "skc_daddr")?,
         sock_v6_daddr: at("sock_common", "skc_v6_daddr").map_or(0, |field| common + field),
         sock_num: common + at("sock_common", "skc_num")?,
+        padding: 0,
     })
 }
 

@@ -4,6 +4,7 @@ mod accuracy;
 mod charts;
 mod interval;
 mod overhead;
+mod recovery;
 mod simulated;
 mod spark;
 mod steered;
@@ -39,11 +40,13 @@ enum Part {
     Optimizer,
     /// The policies on traces
     Simulator,
+    /// Faults in the agents and the controller, in the lab
+    Recovery,
 }
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
-    #[arg(default_values = ["forecasts", "spark", "optimizer", "simulator"])]
+    #[arg(default_values = ["forecasts", "spark", "optimizer", "simulator", "recovery"])]
     parts: Vec<Part>,
     /// Timed runs of each job, with the agents and without
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
@@ -60,6 +63,7 @@ pub fn run(options: &Options) -> Result<()> {
         Part::Forecasts => forecasts(options.pairs, &folder),
         Part::Spark => spark::run(&folder),
         Part::Optimizer => steered::run(&options.steered, &folder),
+        Part::Recovery => recovery::run(&folder),
         Part::Simulator => simulated::run(&folder),
     })
 }

@@ -22,6 +22,7 @@ use self::process::Process;
 use self::release::Release;
 use self::sandbox::Sandbox;
 use self::spark::Spark;
+pub use self::watch::RECORDING;
 use crate::setup;
 use crate::shell::{Run, step, workspace};
 

@@ -26,7 +26,7 @@ impl Lab {
         Ok(())
     }
 
-    pub(super) fn printed(&self, node: Node, name: &str) -> String {
+    pub fn printed(&self, node: Node, name: &str) -> String {
         fs::read_to_string(self.file(node, &format!("{name}.out"))).unwrap_or_default()
     }
 
@@ -72,13 +72,21 @@ impl Lab {
 
     /// Signals one process and waits for its end.
     pub fn stop(&mut self, node: Node, name: &str, signal: Signal) -> Result<()> {
-        let at = self.processes.iter().position(|process| process.node == node && process.name == name);
-        let mut process = self.processes.remove(at.with_context(|| format!("no {name} runs on {}", node.name))?);
-        let id = process.parent.id();
-        let child = fs::read_to_string(format!("/proc/{id}/task/{id}/children"))?;
+        self.signal(node, name, signal)?;
+        let mut ending = self.processes.extract_if(.., |process| process.node == node && process.name == name);
+        ending.try_for_each(|mut process| Ok(process.parent.wait().map(drop)?))
+    }
+
+    pub fn signal(&self, node: Node, name: &str, signal: Signal) -> Result<()> {
+        let process = self.processes.iter().find(|process| process.node == node && process.name == name);
+        let parent = &process.with_context(|| format!("no {name} runs on {}", node.name))?.parent;
+        let child = fs::read_to_string(format!("/proc/{0}/task/{0}/children", parent.id()))?;
         let child = child.trim().parse().ok().and_then(Pid::from_raw);
         kill_process(child.with_context(|| format!("the {name} on {} has ended", node.name))?, signal)?;
-        process.parent.wait()?;
+        // `nsenter` stops when its child does.
+        if signal == Signal::CONT {
+            kill_process(Pid::from_child(parent), signal)?;
+        }
         Ok(())
     }
 }

@@ -13,17 +13,19 @@ use super::hadoop::STANDBY;
 use crate::shell::{Run, binary, target, wait_for};
 
 pub(super) const CONTROLLER: &str = "http://master:9750";
+/// The controller's usual options.
+pub const RECORDING: &str = "--retain 86400 --record recording.jsonl";
 
 impl Lab {
     pub(super) fn start_watching(&mut self) -> Result<()> {
         for name in ["hadoopwatch", "hadoopwatch-agent"] {
             self.sandbox.mount(&self.binary(name), &format!("/run/lab/bin/{name}"))?;
         }
-        self.start_controller("--retain 86400 --record recording.jsonl")?;
+        self.start_controller(RECORDING)?;
         self.set_agents(true)
     }
 
-    pub(super) fn start_controller(&mut self, options: &str) -> Result<()> {
+    pub fn start_controller(&mut self, options: &str) -> Result<()> {
         let mut controller = self.on(MASTER, "hadoopwatch");
         controller
             .args(["serve", "--insecure", "--listen", &format!("{}:9750", MASTER.address())])
@@ -42,7 +44,7 @@ impl Lab {
         } else if !on {
             return NODES.into_iter().try_for_each(|node| self.stop(node, "agent", Signal::TERM));
         }
-        NODES.into_iter().try_for_each(|node| self.start_agent(node))?;
+        NODES.into_iter().try_for_each(|node| self.start_agent(node, ""))?;
         wait_for("every agent to report its probes", Duration::from_secs(120), || {
             self.ensure_running()?;
             let agents = self.ask("status", None).unwrap_or_default();
@@ -51,7 +53,7 @@ impl Lab {
         })
     }
 
-    fn start_agent(&mut self, node: Node) -> Result<()> {
+    pub fn start_agent(&mut self, node: Node, options: &str) -> Result<()> {
         let mut agent = self.on(node, "hadoopwatch-agent");
         agent.args(["run", "--backend", "ebpf", "--controller", CONTROLLER, "--watch", "logs", "--watch", "data"]);
         if !self.plan.is_optimised {
@@ -66,6 +68,7 @@ impl Lab {
         } else if !self.plan.has_standby && node == MASTER {
             agent.args(["--namenode", "http://master:9870", "--namenode-user", "root"]);
         }
+        agent.args(options.split_whitespace());
         self.spawn(node, "agent", agent)
     }
 

@@ -1,0 +1,44 @@
+//! `cargo xtask fuzz`: libFuzzer on each target in `fuzz/`, with stable Rust.
+
+use std::fs;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+
+use crate::setup;
+use crate::shell::{Run, cargo, step, target, workspace};
+
+#[derive(Debug, clap::Args)]
+pub struct Options {
+    #[arg(default_values = ["logs", "job-files", "namenode", "recording", "operator-files"])]
+    targets: Vec<String>,
+    /// For each target
+    #[arg(long, default_value_t = 300)]
+    seconds: u32,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    setup::programs(&[("g++", "g++")])?;
+    let mut build = cargo();
+    build.env("RUSTC_WORKSPACE_WRAPPER", workspace().join("fuzz/instrument"));
+    build.args(["build", "--release", "--workspace", "--features", "fuzzer", "--bin", "fuzzer"]).run()?;
+    for name in &options.targets {
+        // The corpus is kept for the next run, and so is an input that made a finding.
+        let (folder, mut fuzzer) = (target().join("fuzz").join(name), Command::new(target().join("release/fuzzer")));
+        fs::create_dir_all(&folder)?;
+        fuzzer.current_dir(&folder).env("HADOOPWATCH_FUZZ_TARGET", name);
+        fuzzer
+            .arg(format!("-max_total_time={}", options.seconds))
+            .arg(format!("-artifact_prefix={}-", folder.display()));
+        let output = step(&format!("fuzzing {name}"), || Ok(fuzzer.args(["-timeout=20", "."]).output()?))?;
+        let printed = String::from_utf8_lossy(&output.stderr);
+        let lines: Vec<&str> = printed.lines().collect();
+        ensure!(
+            output.status.success(),
+            "a finding in {name}:\n{}",
+            lines[lines.len().saturating_sub(30)..].join("\n")
+        );
+        println!("{name}: {}", lines.last().unwrap_or(&""));
+    }
+    Ok(())
+}
