@@ -1,6 +1,10 @@
 //! Compiles the .proto files with protox, so that no protoc is needed.
 
 use std::error::Error;
+use std::path::Path;
+use std::{env, fs};
+
+use prost::Message;
 
 /// Fields whose enum is written as a word, and the module of `words` that does it.
 const WORDS: [(&str, &str); 15] = [
@@ -25,6 +29,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=hadoopwatch");
     let files =
         protox::compile(["events", "views", "control"].map(|name| format!("hadoopwatch/v1/{name}.proto")), ["."])?;
+    fs::write(Path::new(&env::var("OUT_DIR")?).join("descriptors"), files.encode_to_vec())?;
     let mut builder = tonic_prost_build::configure()
         .btree_map(".")
         .type_attribute(".", "#[derive(serde::Serialize, serde::Deserialize)]")

@@ -14,6 +14,7 @@ pub const MAX_DEPTH: usize = 24;
 pub const MAX_PATH: usize = 1024;
 pub const MAX_ROOTS: u32 = 1024;
 pub const MAX_RULES: usize = 13;
+pub const THREADS_PER_SLOT: u32 = 4;
 
 /// What the agent wants to hear about a file. The values combine as bits.
 pub mod interest {
@@ -110,6 +111,8 @@ pub struct Settings {
     pub secret: u64,
     /// Zero unless transfers are to be bound to their connections, for marking.
     pub is_marking: u64,
+    /// Not zero if the kernel lets a program follow its task's pointers by itself, which is quicker than a helper.
+    pub has_typed_task: u64,
     pub offsets: Offsets,
     pub rules: [Rule; MAX_RULES],
 }

@@ -1,5 +1,6 @@
 //! What happened to a watched file, in terms that know neither the kernel nor Hadoop.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -43,4 +44,14 @@ pub enum What {
     /// Closed after writing, or renamed to this place.
     Published,
     Sent(Transfer),
+}
+
+/// Leaves out each report of a transfer that a later one in the batch outdates.
+pub(crate) fn latest(batch: Vec<Activity>) -> impl Iterator<Item = Activity> {
+    let mut later = HashSet::new();
+    let is_wanted = |one: &Activity| match &one.what {
+        What::Sent(sent) => later.insert((sent.started_us, sent.offset, sent.peer_port, one.place.path().to_owned())),
+        _ => true,
+    };
+    batch.into_iter().rev().filter(is_wanted).collect::<Vec<_>>().into_iter().rev()
 }

@@ -1,16 +1,18 @@
-//! The options of `run`: flags, which override a TOML file with the same names.
+//! The options of `run`: flags, which override the environment, which overrides a TOML file with the same names.
 
-use std::fs;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
+use hadoopwatch_cli::{either, from_file};
 use hadoopwatch_tls::{Credentials, Files};
 use serde::{Deserialize, Deserializer};
 
 use crate::backend::Backend;
+use crate::discovery::Search;
 use crate::identity::Identity;
+use crate::interfaces::Interfaces;
 use crate::locator::{Locator, NameNodes};
 use crate::namespace::Namespace;
 
@@ -29,9 +31,21 @@ pub struct RunOptions {
     /// The name to report this host under [default: its host name]
     #[arg(long, value_name = "NAME")]
     host: Option<String>,
-    /// A folder of Hadoop's logs, local files or blocks; may be repeated
+    /// A folder of Hadoop's logs, local files or blocks; may be repeated [default: those that are found]
     #[arg(long, value_name = "DIR")]
     watch: Vec<PathBuf>,
+    /// Find folders from the configuration and the running daemons [default: unless --watch is given]
+    #[arg(long)]
+    discover: Option<bool>,
+    /// The folder with core-site.xml
+    #[arg(long, value_name = "DIR", env = "HADOOP_CONF_DIR")]
+    hadoop_conf: Option<PathBuf>,
+    /// The folder with spark-env.sh
+    #[arg(long, value_name = "DIR", env = "SPARK_CONF_DIR")]
+    spark_conf: Option<PathBuf>,
+    /// Count this interface's bytes for `hadoopwatch traffic`; may be repeated [default: the physical ones]
+    #[arg(long, value_name = "DEVICE")]
+    interface: Vec<String>,
     /// How to learn of file activity [default: auto]
     #[arg(long)]
     backend: Option<Backend>,
@@ -40,10 +54,10 @@ pub struct RunOptions {
     metrics: Option<SocketAddr>,
     /// Serve /metrics with TLS, and only to those who show a certificate
     #[arg(long)]
-    metrics_tls: bool,
+    metrics_tls: Option<bool>,
     /// Allow /metrics beyond loopback without TLS
     #[arg(long)]
-    insecure: bool,
+    insecure: Option<bool>,
     #[command(flatten)]
     tls: Files,
     /// Detach for a minute after taking more than this share of a core for ten seconds [default: 25]
@@ -84,7 +98,8 @@ pub struct Config {
     pub(crate) backend: Backend,
     pub(crate) cpu_budget: f64,
     pub(crate) identity: Identity,
-    pub(crate) watch: Vec<PathBuf>,
+    pub(crate) search: Search,
+    pub(crate) interfaces: Interfaces,
     pub(crate) mark: Vec<String>,
     pub(crate) metrics: SocketAddr,
     pub(crate) ring_bytes: u32,
@@ -104,19 +119,29 @@ fn one_or_more<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Err
     })
 }
 
-fn either<T>(flags: Vec<T>, file: Vec<T>) -> Vec<T> {
-    if flags.is_empty() { file } else { flags }
-}
-
 impl RunOptions {
+    pub fn search(&self) -> Result<Search> {
+        let file: Self = from_file(self.config.as_deref())?;
+        let watch = either(self.watch.clone(), file.watch);
+        let is_discovering = self.discover.or(file.discover).unwrap_or(watch.is_empty());
+        ensure!(
+            is_discovering || !watch.is_empty(),
+            "with --discover=false, name at least one folder with --watch DIR"
+        );
+        let (hadoop_conf, spark_conf) =
+            (self.hadoop_conf.clone().or(file.hadoop_conf), self.spark_conf.clone().or(file.spark_conf));
+        for (name, conf) in
+            [("--hadoop-conf or HADOOP_CONF_DIR", &hadoop_conf), ("--spark-conf or SPARK_CONF_DIR", &spark_conf)]
+        {
+            let read =
+                |conf: &PathBuf| conf.read_dir().map(drop).with_context(|| format!("{name}: {}", conf.display()));
+            conf.iter().filter(|_| is_discovering).try_for_each(read)?;
+        }
+        Ok(Search { watch, is_discovering, hadoop_conf, spark_conf })
+    }
+
     pub fn resolve(self) -> Result<Config> {
-        let file = match &self.config {
-            Some(path) => {
-                let text = fs::read_to_string(path).with_context(|| path.display().to_string())?;
-                toml::from_str(&text).with_context(|| path.display().to_string())?
-            }
-            None => Self::default(),
-        };
+        let (search, file): (_, Self) = (self.search()?, from_file(self.config.as_deref())?);
         let (controllers, tls) = (either(self.controller, file.controller), self.tls.or(file.tls).load()?);
         ensure!(!controllers.is_empty(), "name the controller with --controller URL");
         controllers.iter().try_for_each(|url| hadoopwatch_tls::endpoint(url, tls.as_deref()).map(drop))?;
@@ -128,12 +153,10 @@ impl RunOptions {
                 identity.host
             );
         }
-        let wants_tls = self.metrics_tls || file.metrics_tls;
+        let wants_tls = self.metrics_tls.or(file.metrics_tls) == Some(true);
         let metrics_tls = wants_tls.then(|| tls.clone().context("--metrics-tls needs --tls-cert")).transpose()?;
         let cpu_budget = self.cpu_budget.or(file.cpu_budget).unwrap_or(CPU_BUDGET);
         ensure!(cpu_budget > 0.0 && cpu_budget <= 100.0, "--cpu-budget {cpu_budget}: expected above 0, and up to 100");
-        let watch = either(self.watch, file.watch);
-        ensure!(!watch.is_empty(), "name at least one folder with --watch DIR");
         let ring_kib = self.ring_kib.or(file.ring_kib).unwrap_or(RING_KIB);
         ensure!((4..=1 << 20).contains(&ring_kib), "--ring-kib {ring_kib}: expected 4 to 1048576");
         let (backend, mark) = (self.backend.or(file.backend).unwrap_or(Backend::Auto), either(self.mark, file.mark));
@@ -156,11 +179,12 @@ impl RunOptions {
             controllers,
             tls,
             metrics_tls,
-            insecure: self.insecure || file.insecure,
+            insecure: self.insecure.or(file.insecure) == Some(true),
             backend,
             cpu_budget,
             identity,
-            watch,
+            search,
+            interfaces: Interfaces::new(either(self.interface, file.interface))?,
             mark,
             metrics: self.metrics.or(file.metrics).unwrap_or(METRICS),
             ring_bytes: ring_kib * 1024,

@@ -19,8 +19,9 @@ use crate::journal::{self, Journal};
 use crate::metrics::Metrics;
 use crate::observer::Observer;
 use crate::orders::Orders;
+use crate::roots::Roots;
 use crate::uplink::Uplink;
-use crate::watcher::{self, Watcher};
+use crate::watcher::Watcher;
 use crate::{locator, privileges};
 
 #[tokio::main(flavor = "current_thread")]
@@ -32,7 +33,7 @@ pub async fn run(config: Config) -> Result<()> {
     let mut opener = Opener { backend: config.backend, ring_bytes: config.ring_bytes, mark: config.mark, follower };
     let mut source = opener.open()?;
     privileges::keep_only_needed(opener.backend, !opener.mark.is_empty())?;
-    let roots = watcher::open_roots(&config.watch, &mut *source)?;
+    let roots = Roots::new(config.search, &mut *source)?;
 
     let node = Node {
         aliases: config.identity.aliases.clone(),
@@ -46,6 +47,7 @@ pub async fn run(config: Config) -> Result<()> {
     let lookups = config.locator.map(|one| locator::spawn(one, Arc::clone(&journal))).transpose()?;
     // Two optimizers would fight over the marks, so only the first controller sets them.
     let mut follower = (!opener.mark.is_empty()).then(|| Arc::clone(&opener.follower));
+    let interfaces = Arc::new(config.interfaces);
     for url in config.controllers {
         let uplink = Uplink {
             url,
@@ -54,6 +56,7 @@ pub async fn run(config: Config) -> Result<()> {
             lookups: lookups.clone(),
             follower: follower.take(),
             journal: Arc::clone(&journal),
+            interfaces: Arc::clone(&interfaces),
             orders: Arc::clone(&orders),
             metrics: Arc::clone(&metrics),
         };

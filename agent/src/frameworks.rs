@@ -16,6 +16,11 @@ pub fn rules() -> Vec<Rule> {
     [hadoop::RULES, spark::RULES].concat()
 }
 
+/// The words that a line must have some of, to be parsed at all.
+pub fn marks() -> Vec<&'static str> {
+    hadoop::marks().chain(spark::marks()).collect()
+}
+
 /// A file that is read whole, once it is complete.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {

@@ -1,22 +1,24 @@
 //! `hadoopwatch-agent`.
 
-use std::io::{self, IsTerminal};
+use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
 use hadoopwatch_agent::config::RunOptions;
 use hadoopwatch_agent::{check, daemon, scan};
-use tracing_subscriber::EnvFilter;
+use hadoopwatch_cli::{Manual, from_environment};
 
-/// Watches the files that Hadoop writes, and reports them to a HadoopWatch controller.
+/// Watches the files that Hadoop and Spark write, and reports them to a HadoopWatch controller.
 #[derive(Parser)]
 #[command(version)]
 enum Command {
     /// Watch folders and stream what happens in them to the controller
+    #[command(mut_args = from_environment("HADOOPWATCH_AGENT"))]
     Run(Box<RunOptions>),
-    /// Attach the probes, and make sure that they see a file of our own
-    Check,
+    /// Say which folders `run` would watch with these options, and try the probes on files of our own
+    #[command(mut_args = from_environment("HADOOPWATCH_AGENT"))]
+    Check(Box<RunOptions>),
     /// Read files at rest and write a recording to stdout; needs no privileges
     Scan {
         /// The host that the files came from [default: this one]
@@ -26,29 +28,18 @@ enum Command {
         #[arg(required = true)]
         paths: Vec<PathBuf>,
     },
+    #[command(flatten)]
+    Manual(Manual),
 }
 
 fn main() -> ExitCode {
-    let command = Command::parse();
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info"));
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(io::stderr)
-        .with_ansi(io::stderr().is_terminal())
-        .init();
-    let result = match command {
-        Command::Run(options) => options.resolve().and_then(daemon::run),
-        Command::Check => check::run(&mut io::stdout()),
-        Command::Scan { host, paths } => scan::run(host, &paths, io::stdout().lock()),
-    };
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) if error.downcast_ref::<io::Error>().is_some_and(|e| e.kind() == io::ErrorKind::BrokenPipe) => {
-            ExitCode::SUCCESS
+    hadoopwatch_cli::main(|command| {
+        match command {
+            Command::Run(options) => options.resolve().and_then(daemon::run),
+            Command::Check(options) => check::run(&options.search()?, &mut io::stdout()),
+            Command::Scan { host, paths } => scan::run(host, &paths, io::stdout().lock()),
+            Command::Manual(manual) => manual.write::<Command>(),
         }
-        Err(error) => {
-            eprintln!("hadoopwatch-agent: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+        .map(|()| ExitCode::SUCCESS)
+    })
 }

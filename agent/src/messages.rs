@@ -32,7 +32,6 @@ impl<L> Table<L> {
         Self { messages, marks }
     }
 
-    #[cfg(test)]
     pub fn marks(&self) -> impl Iterator<Item = &'static str> {
         self.messages.iter().map(|(message, _)| message.mark)
     }

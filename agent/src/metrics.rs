@@ -14,6 +14,7 @@ pub struct Metrics {
     pub detached: IntGauge,
     pub degraded: IntGauge,
     pub marks: IntGauge,
+    pub folders: IntGauge,
 }
 
 impl Metrics {
@@ -27,8 +28,9 @@ impl Metrics {
             rescans: IntCounter::new("rescans_total", "Walks of the watched folders.")?,
             connected: IntGauge::new("connected", "Controllers to which a stream is open.")?,
             detached: IntGauge::new("detached", "1 while paused, or resting after an overrun of the CPU budget.")?,
-            degraded: IntGauge::new("degraded", "1 from a loss until the rescan that repairs it.")?,
+            degraded: IntGauge::new("degraded", "1 from a loss until the rescan that repairs it, or with no folder.")?,
             marks: IntGauge::new("marks", "Marks that the kernel holds.")?,
+            folders: IntGauge::new("watched_folders", "Folders that are watched.")?,
         };
         metrics.registry.register(Box::new(metrics.problems.clone()))?;
         metrics.registry.register(Box::new(metrics.records.clone()))?;
@@ -38,6 +40,7 @@ impl Metrics {
         metrics.registry.register(Box::new(metrics.detached.clone()))?;
         metrics.registry.register(Box::new(metrics.degraded.clone()))?;
         metrics.registry.register(Box::new(metrics.marks.clone()))?;
+        metrics.registry.register(Box::new(metrics.folders.clone()))?;
         // A series that starts at zero lets `rate` see its first problem.
         stage::ALL.iter().for_each(|stage| metrics.problems(stage).reset());
         Ok(metrics)
@@ -50,7 +53,7 @@ impl Metrics {
     pub fn heartbeat(&self) -> Heartbeat {
         let counts = stage::ALL.into_iter().map(|stage| (stage.to_owned(), self.problems(stage).get()));
         let problems = counts.filter(|(_, count)| *count > 0).collect();
-        Heartbeat { problems, degraded: self.degraded.get() != 0, detached: None }
+        Heartbeat { problems, degraded: self.degraded.get() != 0, ..Heartbeat::default() }
     }
 
     pub fn render(&self, tls: Option<&Credentials>) -> String {
@@ -58,7 +61,7 @@ impl Metrics {
             tls.iter().try_for_each(|tls| tls.measure(&registry))?;
             Ok(registry.gather())
         });
-        let families = [self.registry.gather(), expiry.unwrap_or_default()].concat();
+        let families = [self.registry.gather(), expiry.unwrap_or_default(), prometheus::gather()].concat();
         TextEncoder::new().encode_to_string(&families).unwrap_or_default()
     }
 }

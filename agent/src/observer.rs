@@ -164,18 +164,23 @@ impl<S: Sink> Observer<S> {
 
     fn advance(&mut self, path: &Path, time_us: i64) {
         let Some(Followed { tail, log, quiet_ticks }) = self.logs.get_mut(path) else { return };
-        let result = tail.advance(&mut lines(&mut self.sink, &mut self.frameworks, log, path, time_us));
-        self.open.remove(path);
+        // A tick makes a log quiet, so each tick looks for a rotation.
+        let (advance, was_open) =
+            (if *quiet_ticks == 0 { Tail::advance_quickly } else { Tail::advance }, !tail.is_resting());
+        let result = advance(tail, &mut lines(&mut self.sink, &mut self.frameworks, log, path, time_us));
         match result {
             Ok(has_more) => {
                 self.behind.extend(has_more.then(|| path.to_owned()));
-                if log.is_a_jobs() && (!has_more && *quiet_ticks >= QUIET_TICKS || self.open.len() >= MAX_OPEN_LOGS) {
+                let is_crowded = !was_open && self.open.len() >= MAX_OPEN_LOGS;
+                if log.is_a_jobs() && (!has_more && *quiet_ticks >= QUIET_TICKS || is_crowded) {
                     tail.rest();
-                } else if log.is_a_jobs() {
+                    self.open.remove(path);
+                } else if log.is_a_jobs() && !was_open {
                     self.open.insert(path.to_owned());
                 }
             }
             Err(error) => {
+                self.open.remove(path);
                 self.logs.remove(path);
                 if error.kind() != io::ErrorKind::NotFound {
                     self.blame(path, error, time_us);

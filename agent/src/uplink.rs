@@ -16,6 +16,7 @@ use tonic::{Status, Streaming};
 
 use crate::clock::now_us;
 use crate::follower::Follower;
+use crate::interfaces::Interfaces;
 use crate::journal::Journal;
 use crate::metrics::Metrics;
 use crate::orders::Orders;
@@ -34,6 +35,7 @@ pub struct Uplink {
     pub lookups: Option<mpsc::Sender<Request>>,
     pub follower: Option<Arc<Follower>>,
     pub journal: Arc<Journal>,
+    pub interfaces: Arc<Interfaces>,
     pub orders: Arc<Orders>,
     pub metrics: Arc<Metrics>,
 }
@@ -112,7 +114,8 @@ impl Uplink {
             tokio::select! {
                 biased;
                 _ = beats.tick() => {
-                    let heartbeat = Heartbeat { detached: self.orders.detached.borrow().clone(), ..self.metrics.heartbeat() };
+                    let (detached, sent_bytes) = (self.orders.detached.borrow().clone(), self.interfaces.sent_bytes());
+                    let heartbeat = Heartbeat { detached, sent_bytes, ..self.metrics.heartbeat() };
                     batches.send(once(Fact::Heartbeat(heartbeat))).await?;
                 }
                 () = sleep(PACE), if page.has_more => {}

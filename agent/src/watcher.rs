@@ -1,16 +1,15 @@
 //! The thread that touches files. Nothing that blocks here can stall heartbeats or /metrics.
 
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use hadoopwatch_proto::stage;
 use walkdir::DirEntry;
 
-use crate::activity::Source;
+use crate::activity::{self, Source};
 use crate::backend::Opener;
 use crate::budget::Budget;
 use crate::clock::{busy_us, now_us};
@@ -19,42 +18,24 @@ use crate::frameworks;
 use crate::metrics::Metrics;
 use crate::observer::{self, Observer, Sink};
 use crate::orders::Orders;
+use crate::roots::Roots;
 
 const TICK: Duration = Duration::from_secs(1);
 /// How much of a daemon's log is read at the start. Older lines are of transfers long over.
 const HISTORY_BYTES: u64 = 4 << 20;
 /// The time between two rescans is this many times the length of the first, and at least the gap.
 const RESCAN_REST: u32 = 20;
+/// A rescan that only waited, because the host or a disk had stalled, puts the next off by no more than this.
+const RESCAN_WAIT: Duration = Duration::from_secs(30);
 const RESCAN_GAP: Duration = Duration::from_secs(5);
 
 pub struct Watcher<S> {
     pub opener: Opener,
     pub observer: Observer<S>,
-    pub roots: Vec<Arc<Root>>,
+    pub roots: Roots,
     pub budget: Budget,
     pub orders: Arc<Orders>,
     pub metrics: Arc<Metrics>,
-}
-
-/// Opens each folder once, and has `source` watch it.
-pub fn open_roots(folders: &[PathBuf], source: &mut dyn Source) -> Result<Vec<Arc<Root>>> {
-    let mut roots = Vec::new();
-    for folder in folders {
-        add_root(
-            &mut roots,
-            Root::open(folder).with_context(|| format!("cannot watch {}", folder.display()))?,
-            source,
-        )?;
-    }
-    Ok(roots)
-}
-
-fn add_root(roots: &mut Vec<Arc<Root>>, root: Arc<Root>, source: &mut dyn Source) -> Result<()> {
-    if roots.iter().all(|known| known.path() != root.path()) {
-        source.watch(&root)?;
-        roots.push(root);
-    }
-    Ok(())
 }
 
 impl<S: Sink> Watcher<S> {
@@ -72,7 +53,7 @@ impl<S: Sink> Watcher<S> {
                 std::thread::sleep(TICK);
             }
             source = self.opener.open()?;
-            self.roots.iter().try_for_each(|root| source.watch(root))?;
+            self.roots.open.iter().try_for_each(|root| source.watch(root))?;
             tracing::info!("attached again");
             self.metrics.degraded.set(1);
             self.metrics.detached.set(0);
@@ -98,13 +79,14 @@ impl<S: Sink> Watcher<S> {
             self.observer.tick(now_us());
             self.budget.spend(busy_us() - busy_before_us, now_us());
 
+            self.look(source).iter().try_for_each(|root| self.scan(root, source))?;
             let newly_dropped = source.dropped()? - dropped;
             if newly_dropped > 0 {
                 tracing::warn!("the kernel has dropped {newly_dropped} records; a rescan will restore the forecasts");
                 self.metrics.problems(stage::RING).inc_by(newly_dropped);
                 dropped += newly_dropped;
             }
-            if newly_dropped > 0 || self.orders.wants_all_again.load(Ordering::Relaxed) {
+            if newly_dropped > 0 || self.roots.open.is_empty() || self.orders.wants_all_again.load(Ordering::Relaxed) {
                 self.metrics.degraded.set(1);
             }
             if let Some(reason) = self.objection() {
@@ -117,25 +99,35 @@ impl<S: Sink> Watcher<S> {
 
     /// Picks up the files that are there, and says when that may be done again.
     fn repair(&mut self, source: &mut dyn Source) -> Result<Instant> {
-        let began = Instant::now();
+        let (began, busy_before_us) = (Instant::now(), busy_us());
         if self.orders.wants_all_again.swap(false, Ordering::Relaxed) {
             self.observer.forget_jobs_logs();
         }
         let recovered = source.recover();
-        self.roots.clone().iter().try_for_each(|root| self.scan(root, source))?;
+        self.look(source);
+        self.roots.open.clone().iter().try_for_each(|root| self.scan(root, source))?;
         self.metrics.rescans.inc();
-        self.metrics.degraded.set(recovered.is_err().into());
+        // With no folder, silence would pass for an idle host.
+        self.metrics.degraded.set((recovered.is_err() || self.roots.open.is_empty()).into());
         if let Err(error) = recovered {
             self.observer.blame("inotify".as_ref(), error, now_us());
         }
-        Ok(Instant::now() + RESCAN_GAP.max(began.elapsed() * RESCAN_REST))
+        let busy = Duration::from_micros((busy_us() - busy_before_us).unsigned_abs());
+        Ok(Instant::now() + (began.elapsed() * RESCAN_REST).clamp(RESCAN_GAP, RESCAN_WAIT).max(busy * RESCAN_REST))
+    }
+
+    /// Gives the folders that have appeared.
+    fn look(&mut self, source: &mut dyn Source) -> Vec<Arc<Root>> {
+        let new = self.roots.look(source, |path, cause| self.observer.blame(path, cause, now_us()));
+        self.metrics.folders.set(self.roots.open.len() as i64);
+        new
     }
 
     fn take_activity(&mut self, source: &mut dyn Source, patience: Duration) -> Result<()> {
-        for activity in source.wait(patience)? {
-            self.metrics.records.inc();
-            self.observer.handle(activity);
-        }
+        let batch = source.wait(patience)?;
+        let records = batch.len() as u64;
+        activity::latest(batch).for_each(|activity| self.observer.handle(activity));
+        self.metrics.records.inc_by(records);
         Ok(())
     }
 
@@ -158,7 +150,7 @@ impl<S: Sink> Watcher<S> {
                     && let Ok(mounted) = Root::open(entry.path())
                     && mounted.path() == entry.path()
                 {
-                    add_root(&mut self.roots, mounted, source)?;
+                    self.roots.add(mounted, source)?;
                 }
                 devices.push(device);
             } else if let Some(class) = frameworks::classify(entry.path()).filter(|_| entry.file_type().is_file()) {
@@ -175,9 +167,8 @@ impl<S: Sink> Watcher<S> {
 
     /// Operators link data folders to other disks, near the top. No link is followed, since a job can make one too.
     fn leads_away(&self, entry: &DirEntry) -> bool {
-        let is_watched = |target: &PathBuf| self.roots.iter().any(|root| target.starts_with(root.path()));
         entry.depth() == 1
             && entry.path_is_symlink()
-            && entry.path().canonicalize().is_ok_and(|target| target.is_dir() && !is_watched(&target))
+            && entry.path().canonicalize().is_ok_and(|target| target.is_dir() && !self.roots.cover(&target))
     }
 }

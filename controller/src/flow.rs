@@ -8,6 +8,8 @@ use hadoopwatch_proto::{Basis, Kind, State};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Flow<'a> {
     pub id: FlowId<'a>,
+    /// More than one in a bundle.
+    pub count: u64,
     pub job: Option<&'a str>,
     pub kind: Kind,
     /// Its place in a pipeline, from 1.
@@ -25,8 +27,18 @@ pub struct Flow<'a> {
     pub forecast_us: Option<i64>,
     /// On the controller's clock.
     pub started_us: Option<i64>,
+    /// Likewise. A fetch does not keep its own, to save memory.
+    pub ended_us: Option<i64>,
     pub remark: Option<Remark>,
     pub sending: Option<Sending<'a>>,
+}
+
+/// How finely flows are wanted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Grain {
+    Flows,
+    /// A job's like shuffle flows between two hosts may come as one bundle, which names no task and has no time.
+    Bundles,
 }
 
 /// How the sender's kernel can tell a flow's packets from others.
@@ -72,6 +84,12 @@ pub enum FlowId<'a> {
         shuffle: u32,
         src: &'a str,
         dst: &'a str,
+    },
+    /// Like flows from one host, taken together.
+    Bundle {
+        job: &'a str,
+        src: &'a str,
+        part: u32,
     },
     /// A fetch from an output whose index was never seen.
     Fetch {
@@ -147,6 +165,8 @@ pub enum Remark {
     Expected,
     /// Given up, since its source's agent has been away for too long.
     Silent,
+    /// A bundle of a job that is too large for the memory, and has kept only its sums.
+    Summed,
 }
 
 impl<'a> Flow<'a> {
@@ -154,6 +174,7 @@ impl<'a> Flow<'a> {
     pub fn new(id: FlowId<'a>, kind: Kind) -> Self {
         Self {
             id,
+            count: 1,
             job: None,
             kind,
             hop: None,
@@ -167,6 +188,7 @@ impl<'a> Flow<'a> {
             state: State::Forecast,
             forecast_us: None,
             started_us: None,
+            ended_us: None,
             remark: None,
             sending: None,
         }
@@ -182,6 +204,21 @@ impl<'a> Flow<'a> {
 
     pub fn pending_bytes(&self) -> u64 {
         if self.is_open() { self.forecast_bytes.saturating_sub(self.observed_bytes.unwrap_or(0)) } else { 0 }
+    }
+
+    /// What has crossed so far. A flow that ended unobserved is taken at its forecast.
+    pub fn sent_bytes(&self) -> u64 {
+        self.observed_bytes.unwrap_or(if self.state == State::Done { self.forecast_bytes } else { 0 })
+    }
+
+    /// When it began, or else the nearest time that is known of it.
+    pub fn time_us(&self) -> Option<i64> {
+        self.started_us.or(self.ended_us).or(self.forecast_us)
+    }
+
+    /// The block that it reads or writes.
+    pub fn block(&self) -> Option<i64> {
+        [self.src, self.dst].into_iter().find_map(|end| if let End::Block(id) = end? { Some(id) } else { None })
     }
 
     pub fn lead_us(&self) -> Option<i64> {
@@ -215,6 +252,7 @@ impl fmt::Display for FlowId<'_> {
             Self::Shuffle { map, partition, retry, .. } => write!(to, "{map}/{partition}.{retry}"),
             Self::Range { map, reader, part } => write!(to, "{map}/{reader}.{part}"),
             Self::Share { job, shuffle, src, dst } => write!(to, "{job}/{shuffle}/{src}/{dst}"),
+            Self::Bundle { job, src, part } => write!(to, "{job}/{src}/sum{part}"),
             Self::Fetch { map, offset, started_ms } => write!(to, "{map}/+{offset}@{started_ms}"),
             Self::Import { map, part } => write!(to, "{map}/in{part}"),
             Self::Read { block, host, port, mark } => write!(to, "blk_{block}/from/{host}:{port}@{mark}"),
@@ -247,6 +285,7 @@ impl fmt::Display for Remark {
             Self::Overrun => "overrun",
             Self::Expected => "expected",
             Self::Silent => "silent",
+            Self::Summed => "summed",
         })
     }
 }

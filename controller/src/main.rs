@@ -1,50 +1,30 @@
 //! `hadoopwatch`.
 
-use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
+use anyhow::Result;
 use clap::Parser;
-use hadoopwatch::commands::{Adjust, Certs, Query, Rules, Simulate};
+use hadoopwatch::commands::{Adjust, Asking, Certs, Rules, Simulate, Top};
+use hadoopwatch::question::Ask;
 use hadoopwatch::server::{self, ServeOptions};
 use hadoopwatch::steering::Mode;
-use hadoopwatch_proto::{Adjustment, Order, Pin, Question, View};
-use tracing_subscriber::EnvFilter;
+use hadoopwatch_cli::{Manual, from_environment};
+use hadoopwatch_proto::{Adjustment, Pin};
 
 /// Forecasts Hadoop's and Spark's network flows before their first packet.
 #[derive(Parser)]
-#[command(version)]
+#[command(
+    version,
+    after_help = "Exit codes: 0, 1 for an error, 2 for wrong usage, 3 for an agent that is not well, 4 for a busy host."
+)]
 enum Command {
     /// Run the controller
+    #[command(mut_args = from_environment("HADOOPWATCH"))]
     Serve(Box<ServeOptions>),
-    /// Every flow: hosts, bytes, state and lead
-    Flows(Query),
-    /// Bytes between each pair of hosts
-    Matrix(Query),
-    /// Groups of flows that share a barrier, such as one reducer's input
-    Coflows(Query),
-    /// Each job's state and traffic
-    Jobs(Query),
-    /// Each shuffle's largest partition, before it is read
-    Skew(Query),
-    /// Forecasts scored against what the probes then saw
-    Accuracy(Query),
-    /// Each host's agent; exits with 3 if one is degraded, paused or silent
-    Status(Query),
-    /// How many flows each flow waits for, holds up, and shares a barrier with
-    Dependencies {
-        /// List the flows that this one is related to
-        #[arg(long, value_name = "ID")]
-        flow: Option<String>,
-        #[command(flatten)]
-        query: Query,
-    },
-    /// The remote flows that are not over, most urgent first
-    Priorities {
-        #[arg(long, default_value = "phase")]
-        policy: Policy,
-        #[command(flatten)]
-        query: Query,
-    },
+    /// Watch jobs, links and agents in the terminal
+    Top(Box<Top>),
+    #[command(flatten)]
+    Ask(Box<Ask<Asking>>),
     /// Show the optimizer's state, or turn it on or off everywhere
     Optimizer {
         mode: Option<Mode>,
@@ -63,8 +43,6 @@ enum Command {
         #[command(flatten)]
         adjust: Adjust,
     },
-    /// Each flow's class and spine, and the reason for them
-    Decisions(Query),
     /// Print the script that makes a Linux switch or host honour the marks
     Rules(Rules),
     /// What a policy would have done with a trace or a recording
@@ -75,63 +53,34 @@ enum Command {
     Resume(Adjust),
     /// Make certificates for mutual TLS
     Certs(Certs),
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Policy {
-    /// Import, then shuffle, then export
-    Phase,
-    /// Larger coflows first, and in each the shorter flows
-    Group,
+    #[command(flatten)]
+    Manual(Manual),
 }
 
 fn main() -> ExitCode {
-    let command = Command::parse();
-    let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info"));
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(io::stderr)
-        .with_ansi(io::stderr().is_terminal())
-        .init();
-    let succeed = |()| ExitCode::SUCCESS;
-    let result = match command {
-        Command::Serve(options) => server::run(*options).map(succeed),
+    hadoopwatch_cli::main(run)
+}
+
+fn run(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Ask(ask) => {
+            let (question, asking) = ask.into_parts();
+            return asking.run(question);
+        }
+        Command::Serve(options) => server::run(*options),
+        Command::Top(top) => top.run(),
         Command::Optimizer { mode, adjust } => {
-            adjust.run(Adjustment { mode: mode.map(|mode| mode.to_string()), pin: None }).map(succeed)
+            adjust.run(Adjustment { mode: mode.map(|mode| mode.to_string()), pin: None })
         }
         Command::Pin { job, class, undo: _, adjust } => {
-            adjust.run(Adjustment { mode: None, pin: Some(Pin { job, class }) }).map(succeed)
+            adjust.run(Adjustment { mode: None, pin: Some(Pin { job, class }) })
         }
-        Command::Pause(adjust) => adjust.pause(true).map(succeed),
-        Command::Resume(adjust) => adjust.pause(false).map(succeed),
-        Command::Certs(certs) => certs.run().map(succeed),
-        Command::Decisions(query) => query.run(View::Decisions),
-        Command::Rules(rules) => rules.run().map(succeed),
-        Command::Simulate(simulate) => simulate.run().map(succeed),
-        Command::Flows(query) => query.run(View::Flows),
-        Command::Matrix(query) => query.run(View::Matrix),
-        Command::Coflows(query) => query.run(View::Coflows),
-        Command::Jobs(query) => query.run(View::Jobs),
-        Command::Skew(query) => query.run(View::Skew),
-        Command::Accuracy(query) => query.run(View::Accuracy),
-        Command::Status(query) => query.run(View::Status),
-        Command::Dependencies { flow: None, query } => query.run(View::Dependencies),
-        Command::Dependencies { flow, query } => {
-            query.run_with(View::Relations, Question { flow, ..Question::default() })
-        }
-        Command::Priorities { policy, query } => {
-            let order = match policy {
-                Policy::Phase => Order::Phase,
-                Policy::Group => Order::Group,
-            };
-            query.run_with(View::Priorities, Question { order: order.into(), ..Question::default() })
-        }
-    };
-    result.unwrap_or_else(|error| {
-        if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
-            return ExitCode::SUCCESS;
-        }
-        eprintln!("hadoopwatch: {error:#}");
-        ExitCode::FAILURE
-    })
+        Command::Pause(adjust) => adjust.pause(true),
+        Command::Resume(adjust) => adjust.pause(false),
+        Command::Certs(certs) => certs.run(),
+        Command::Rules(rules) => rules.run(),
+        Command::Simulate(simulate) => simulate.run(),
+        Command::Manual(manual) => manual.write::<Command>(),
+    }
+    .map(|()| ExitCode::SUCCESS)
 }

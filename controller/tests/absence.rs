@@ -7,7 +7,7 @@ mod script;
 use std::time::Duration;
 
 use hadoopwatch::forecast::{GRACE, MAX_JOBS};
-use hadoopwatch::views::{jobs, matrix, status};
+use hadoopwatch::views::{Scope, jobs, matrix, status};
 use hadoopwatch_proto::Progress::Running;
 use hadoopwatch_proto::{Fact, Heartbeat, Job, Node};
 
@@ -27,14 +27,14 @@ fn what_an_absent_host_was_to_send_is_given_up_after_the_grace_period_and_restor
                 script.say("a", beat(None)).say(if last_words.is_some() { "b" } else { "c" }, beat(last_words));
             }
         };
-        let seen = |script: &Script| jobs::rows(&script.forecaster, None)[0].seen;
+        let seen = |script: &Script| jobs::rows(&Scope::of(&script.forecaster, None))[0].seen;
         assert_eq!(seen(&script), Some(1.0));
         pass(&mut script, GRACE.as_secs() - 2);
         script.check(&["m0.0 b > r0.0 a: forecast 0/7"]);
         assert_eq!(seen(&script), Some(0.5));
         pass(&mut script, 4);
         script.check(&["m0.0 b > r0.0 a: cancelled -/7 silent"]);
-        assert_eq!(matrix::rows(&script.forecaster, None), []);
+        assert_eq!(matrix::rows(&Scope::of(&script.forecaster, None)), []);
         script.say("b", beat(None)).check(&["m0.0 b > r0.0 a: forecast 0/7"]);
     }
 }
@@ -46,7 +46,7 @@ fn an_agent_that_comes_back_with_inotify_no_longer_observes() {
     for backend in ["inotify", "scan"] {
         script.say("b", Fact::Node(Node { backend: backend.into(), ..Node::default() }));
         script.check(&["m0.0 b > r0.0 a: forecast -/7 unobserved"]);
-        assert_eq!(status::rows(&script.forecaster, None)[1].backend(), "inotify");
+        assert_eq!(status::rows(&Scope::of(&script.forecaster, None))[1].backend(), "inotify");
     }
 }
 
@@ -57,7 +57,7 @@ fn a_host_that_has_left_is_forgotten_after_a_day() {
     script.say("a", beat(None));
     script.forecaster.expire(script.now_us, Duration::ZERO);
     assert_eq!(script.forecaster.hosts().addresses().collect::<Vec<_>>(), [("a", "10.0.0.97")]);
-    assert_eq!(status::rows(&script.forecaster, None).len(), 1);
+    assert_eq!(status::rows(&Scope::of(&script.forecaster, None)).len(), 1);
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+use std::collections::BTreeMap;
 use std::process::{Command, Output};
 
 use serde_json::Value;
@@ -22,7 +23,9 @@ fn rows(view: &str) -> Vec<Value> {
 
 #[test]
 fn every_view_has_the_same_rows_in_every_format() {
-    for view in ["flows", "matrix", "coflows", "jobs", "skew", "accuracy", "status"] {
+    for view in
+        ["flows", "matrix", "coflows", "jobs", "skew", "accuracy", "status", "traffic", "reads", "drain worker1"]
+    {
         let count = rows(view).len();
         assert!(count > 0, "{view}");
         for format in ["table", "csv"] {
@@ -66,6 +69,11 @@ fn a_mistake_is_named() {
         ("serve --topology Cargo.toml", "Cargo.toml: TOML parse error at line 1"),
         ("serve --dscp 1,2 --pin-spines", "at least two spines"),
         ("serve --uplink-rate 5", "needs a --topology"),
+        ("flows --sample --at 2001-01-01", "the recording is from 2026-"),
+        ("flows --sample --since 1h --until 2h", "since is after until"),
+        ("matrix --sample --price=-1", "price: expected"),
+        ("serve --record-mib 0", "--record-mib"),
+        ("top --sample", "needs a terminal"),
         ("decisions --sample", "`simulate` shows"),
         ("rules leaf9 --dscp 1", "no switch named \"leaf9\""),
         ("simulate --trace Cargo.toml", "Cargo.toml: line 1"),
@@ -75,4 +83,103 @@ fn a_mistake_is_named() {
         assert_eq!(output.status.code(), Some(1));
         assert!(String::from_utf8_lossy(&output.stderr).contains(words), "{output:?}");
     }
+}
+
+#[test]
+fn each_filter_keeps_just_the_flows_that_it_names() {
+    let (all, jobs) = (rows("flows"), rows("jobs"));
+    let (job, reducer) =
+        (&jobs.last().unwrap()["job"], &all.iter().find(|flow| flow["kind"] == "shuffle").unwrap()["dst"]);
+    let touches =
+        |flow: &Value, hosts: &[&str]| hosts.iter().any(|host| flow["src_host"] == *host || flow["dst_host"] == *host);
+    type Fits<'a> = &'a dyn Fn(&Value) -> bool;
+    let cases: [(String, Fits<'_>); 7] = [
+        (format!("--job {}", job.as_str().unwrap()), &|flow| flow["job"] == *job),
+        ("--user root --queue default --state succeeded".into(), &|flow| !flow["job"].is_null()),
+        ("--host WORKER2".into(), &|flow| touches(flow, &["worker2"])),
+        ("--host 10.77.1.2 --kind Shuffle,import".into(), &|flow| {
+            touches(flow, &["worker2"]) && flow["kind"] != "export"
+        }),
+        ("--rack leaf2".into(), &|flow| touches(flow, &["worker3", "worker4"])),
+        ("--state cancelled".into(), &|flow| flow["state"] == "cancelled"),
+        (format!("--attempt {}", reducer.as_str().unwrap()), &|flow| {
+            flow["src"] == *reducer || flow["dst"] == *reducer
+        }),
+    ];
+    for (filter, fits) in cases {
+        let expected: Vec<Value> = all.iter().filter(|flow| fits(flow)).cloned().collect();
+        assert!(!expected.is_empty() && expected.len() < all.len() + usize::from(filter.contains("user")), "{filter}");
+        assert_eq!(rows(&format!("flows {filter}")), expected, "{filter}");
+    }
+    assert!(
+        ["--user nobody", "--queue other", "--state running"]
+            .iter()
+            .all(|filter| rows(&format!("jobs {filter}")).is_empty())
+    );
+    assert_eq!(rows("flows --top 3"), all[..3]);
+}
+
+#[test]
+fn a_time_shows_what_was_known_then_and_splits_the_flows_in_two() {
+    let shuffles = rows("coflows --kind shuffle");
+    let first_ms = shuffles.iter().filter_map(|coflow| coflow["first_at_ms"].as_i64()).min().unwrap();
+    let before = jiff::Timestamp::from_millisecond(first_ms - 1).unwrap();
+    let then = rows(&format!("flows --kind shuffle --at {before}"));
+    assert!(!then.is_empty() && then.iter().all(|flow| flow["state"] == "forecast" || flow["state"] == "cancelled"));
+    assert_eq!(
+        run(&format!("drain {} --sample --at {before}", then[0]["src_host"].as_str().unwrap())).status.code(),
+        Some(4)
+    );
+    assert!(!rows(&format!("links --at {before} --port-rate 1000")).is_empty());
+    let [earlier, later] = ["until", "since"].map(|flag| rows(&format!("flows --{flag} {before}")).len());
+    assert!(earlier > 0 && later > 0 && earlier + later == rows("flows").len());
+}
+
+#[test]
+fn following_a_recording_ends_with_its_last_answer() {
+    let by_id = |rows: Vec<Value>| rows.into_iter().map(|row| (row["id"].to_string(), row)).collect::<BTreeMap<_, _>>();
+    let followed = rows("flows --kind shuffle --follow");
+    assert!(followed.iter().any(|flow| flow["state"] == "forecast"));
+    let followed = by_id(followed);
+    assert!(by_id(rows("flows --kind shuffle")).iter().all(|(id, flow)| followed[id] == *flow));
+}
+
+#[test]
+fn a_closed_pipe_is_no_error() {
+    for line in ["flows --sample", "flows --sample -o json", "flows --sample -o csv --follow", "completions bash"] {
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        let output =
+            Command::new(env!("CARGO_BIN_EXE_hadoopwatch")).args(line.split(' ')).stdout(writer).output().unwrap();
+        assert!(output.status.success() && output.stderr.is_empty(), "{line}: {output:?}");
+    }
+}
+
+#[test]
+fn wrong_usage_and_an_unknown_host_have_their_own_exit_codes() {
+    for (line, code) in
+        [("flows --kind all", 2), ("links --port-rate 5", 2), ("flows --at soon", 2), ("drain far --sample", 3)]
+    {
+        assert_eq!(run(line).status.code(), Some(code), "{line}");
+    }
+}
+
+#[test]
+fn a_flag_overrides_the_environment_which_overrides_the_file_whose_mistakes_have_a_line() {
+    let folder = tempfile::tempdir().unwrap();
+    let refusal = |file: &str, variables: &[(&str, &str)], flags: &[&str]| {
+        std::fs::write(folder.path().join("c.toml"), file).unwrap();
+        let mut serve = Command::new(env!("CARGO_BIN_EXE_hadoopwatch"));
+        serve.current_dir(&folder).args(["serve", "--config", "c.toml"]).args(flags).envs(variables.iter().copied());
+        String::from_utf8(serve.output().unwrap().stderr).unwrap()
+    };
+    let (file, variable) =
+        ("\u{feff}# ours\r\n\r\ntopology = 'of-file'\r\n", [("HADOOPWATCH_TOPOLOGY", "of-variable")]);
+    assert!(refusal(file, &[], &[]).contains("of-file"));
+    assert!(refusal(file, &variable, &[]).contains("of-variable"));
+    assert!(refusal(file, &variable, &["--topology", "of-flag"]).contains("of-flag"));
+    let switched = refusal("pin-spines = true\ndscp = [1, 2]\ngrace = 1", &[("HADOOPWATCH_PIN_SPINES", "no")], &[]);
+    assert!(switched.contains("--grace"), "{switched}");
+    let unknown = refusal("grace = 60\n\nretian = 5\n", &[], &[]);
+    assert!(["c.toml", "line 3", "unknown field `retian`"].iter().all(|words| unknown.contains(words)), "{unknown}");
 }

@@ -4,7 +4,7 @@
 
 mod script;
 
-use hadoopwatch::views::{dependencies, flows, priorities};
+use hadoopwatch::views::{Scope, dependencies, flows, priorities};
 use hadoopwatch_proto::Progress::{Killed, Running, Succeeded, Waiting};
 use hadoopwatch_proto::{
     Allocation, BlockCopy, BlockOpened, BlockRead, Fact, FileBlocks, Job, Kind, LocatedBlock, Order, Piece, Rack,
@@ -66,12 +66,13 @@ impl Script {
 
     #[track_caller]
     fn check_kind(&self, kind: Kind, expected: &[&str]) {
-        let flows = flows::rows(&self.forecaster, None).into_iter().filter(|flow| flow.kind() == kind);
+        let flows = flows::rows(&Scope::of(&self.forecaster, None)).into_iter().filter(|flow| flow.kind() == kind);
         assert_eq!(flows.map(|flow| describe(&flow)).collect::<Vec<_>>(), expected);
     }
 
     fn exports(&self) -> Vec<u64> {
-        let flows = flows::rows(&self.forecaster, None).into_iter().filter(|flow| flow.kind() == Kind::Export);
+        let flows =
+            flows::rows(&Scope::of(&self.forecaster, None)).into_iter().filter(|flow| flow.kind() == Kind::Export);
         flows.map(|flow| flow.forecast_bytes).collect()
     }
 }
@@ -95,7 +96,9 @@ fn output_is_announced_before_its_blocks_and_each_hop_is_a_flow() {
         ],
     );
     script.attempt("r0.0", Killed, None);
-    assert!(flows::rows(&script.forecaster, None).iter().all(|flow| !describe(flow).contains(": forecast")));
+    assert!(
+        flows::rows(&Scope::of(&script.forecaster, None)).iter().all(|flow| !describe(flow).contains(": forecast"))
+    );
 }
 
 #[test]
@@ -132,7 +135,8 @@ fn a_chain_is_rebuilt_from_its_receivers_when_the_name_node_names_no_targets() {
         "a",
         Some(9),
     );
-    let hops = flows::rows(&script.forecaster, None).into_iter().map(|flow| (flow.hop(), flow.dst_host.unwrap()));
+    let hops =
+        flows::rows(&Scope::of(&script.forecaster, None)).into_iter().map(|flow| (flow.hop(), flow.dst_host.unwrap()));
     assert_eq!(hops.collect::<Vec<_>>(), [(1, "a".into()), (2, "b".into()), (3, "c".into())]);
 }
 
@@ -159,7 +163,7 @@ fn a_copy_belongs_to_no_job_and_its_read_is_no_import() {
     script.read(1, "a", "b", 9).receive(1, "a", "b", None);
     script.check_kind(Kind::Import, &[]);
     script.check_kind(Kind::Replication, &["- a > blk_1 b: active -/9"]);
-    assert!(flows::rows(&script.forecaster, Some(JOB)).iter().all(|flow| flow.kind() != Kind::Replication));
+    assert!(flows::rows(&Scope::of(&script.forecaster, Some(JOB))).iter().all(|flow| flow.kind() != Kind::Replication));
 }
 
 #[test]
@@ -208,7 +212,9 @@ fn figure_4() -> Script {
 fn causes_come_before_effects_and_the_counts_agree_with_the_relations() {
     let script = figure_4();
     let related = |id: &str| {
-        dependencies::relations(&script.forecaster, None, id).into_iter().map(|row| (row.relation(), row.id))
+        dependencies::relations(&Scope::of(&script.forecaster, None), id)
+            .into_iter()
+            .map(|row| (row.relation(), row.id))
     };
     let expected = [
         (Relation::Cause, "m1.0/in0"),
@@ -218,7 +224,7 @@ fn causes_come_before_effects_and_the_counts_agree_with_the_relations() {
     ];
     assert_eq!(related("m1.0/0.0").collect::<Vec<_>>(), expected.map(|(how, id)| (how, id.to_owned())));
     assert!(related("blk_9/1").any(|other| other == (Relation::CoDependent, "blk_9/2".into())));
-    for row in dependencies::rows(&script.forecaster, None) {
+    for row in dependencies::rows(&Scope::of(&script.forecaster, None)) {
         let count = |wanted| related(&row.id).filter(|(how, _)| *how == wanted).count() as u64;
         assert_eq!(
             [row.causes, row.effects, row.co_dependent],
@@ -231,7 +237,9 @@ fn causes_come_before_effects_and_the_counts_agree_with_the_relations() {
 fn the_two_policies_rank_by_phase_and_by_group() {
     let script = figure_4();
     let ranked = |order| {
-        priorities::rows(&script.forecaster, None, order).into_iter().map(|row| format!("{} {}", row.rank, row.id))
+        priorities::rows(&Scope::of(&script.forecaster, None), order)
+            .into_iter()
+            .map(|row| format!("{} {}", row.rank, row.id))
     };
     assert_eq!(
         ranked(Order::Phase).collect::<Vec<_>>(),
@@ -269,7 +277,7 @@ fn a_losing_twins_import_is_cancelled_and_a_split_of_countless_pieces_is_one_flo
         Running,
         Some("b"),
     );
-    assert_eq!(flows::rows(&script.forecaster, None).iter().filter(|flow| flow.dst() == "m2.0").count(), 1);
+    assert_eq!(flows::rows(&Scope::of(&script.forecaster, None)).iter().filter(|flow| flow.dst() == "m2.0").count(), 1);
 }
 
 #[test]

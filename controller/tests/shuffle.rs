@@ -6,7 +6,7 @@ mod script;
 
 use std::time::Duration;
 
-use hadoopwatch::views::{accuracy, matrix};
+use hadoopwatch::views::{Scope, accuracy, matrix};
 use hadoopwatch_proto::Progress::{Failed, Killed, Running, Succeeded};
 use hadoopwatch_proto::{Fact, Job};
 use script::Script;
@@ -20,7 +20,10 @@ fn volume_comes_with_the_index_and_the_destination_with_the_placement() {
     script.check(&["m0.0 a > r0.0 b: forecast 0/100", "m0.0 a > r1.0 a: forecast 0/7"]);
     script.fetch("a", "m0.0", "b", 0..40, false);
     script.check(&["m0.0 a > r0.0 b: active 40/100", "m0.0 a > r1.0 a: forecast 0/7"]);
-    assert_eq!(matrix::rows(&script.forecaster, None).iter().map(|row| row.pending_bytes).collect::<Vec<_>>(), [60]);
+    assert_eq!(
+        matrix::rows(&Scope::of(&script.forecaster, None)).iter().map(|row| row.pending_bytes).collect::<Vec<_>>(),
+        [60]
+    );
 }
 
 #[test]
@@ -30,7 +33,7 @@ fn a_dropped_fetch_is_awaited_again_and_counts_against_accuracy() {
     script.check(&["m0.0 a > r0.0 b: forecast 25/100"]);
     script.fetch("a", "m0.0", "b", 0..100, true);
     script.check(&["m0.0 a > r0.0 b: done 125/100 refetched"]);
-    assert_eq!(accuracy::rows(&script.forecaster, None)[0].volume_error, Some(0.2));
+    assert_eq!(accuracy::rows(&Scope::of(&script.forecaster, None))[0].volume_error, Some(0.2));
 }
 
 #[test]
@@ -45,7 +48,7 @@ fn speculative_twins_are_told_apart_and_the_losers_are_cancelled() {
         "m0.1 c > r0.0 b: cancelled 0/100",
         "m0.1 c > r0.1 c: cancelled 0/100",
     ]);
-    assert_eq!(matrix::rows(&script.forecaster, None).len(), 1);
+    assert_eq!(matrix::rows(&Scope::of(&script.forecaster, None)).len(), 1);
 }
 
 #[test]

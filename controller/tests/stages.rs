@@ -4,7 +4,7 @@
 
 mod script;
 
-use hadoopwatch::views::{flows, jobs, matrix, skew, status};
+use hadoopwatch::views::{Scope, flows, jobs, matrix, skew, status};
 use hadoopwatch_proto::Progress::{Failed, Running, Succeeded};
 use hadoopwatch_proto::{Basis, Bounds, Coalescing, Fact, FlowRow, Job, Reading, Stage};
 use proptest::prelude::*;
@@ -26,7 +26,7 @@ fn coalescing(target_bytes: u64) -> Option<Coalescing> {
 }
 
 fn placed(script: &Script) -> Vec<FlowRow> {
-    flows::rows(&script.forecaster, None).into_iter().filter(|flow| flow.remark() != "expected").collect()
+    flows::rows(&Scope::of(&script.forecaster, None)).into_iter().filter(|flow| flow.remark() != "expected").collect()
 }
 
 fn remote(script: &Script) -> Vec<String> {
@@ -35,7 +35,7 @@ fn remote(script: &Script) -> Vec<String> {
 }
 
 fn pairs(script: &Script) -> Vec<String> {
-    let rows = matrix::rows(&script.forecaster, None);
+    let rows = matrix::rows(&Scope::of(&script.forecaster, None));
     rows.iter().map(|row| format!("{}>{} {}", row.src_host, row.dst_host, row.pending_bytes)).collect()
 }
 
@@ -51,7 +51,7 @@ fn an_expected_matrix_gives_way_to_exact_flows_task_by_task() {
     script.stage(0, 2, &[], None).task(0, (0, 0), Running, "a").task(1, (0, 1), Running, "b");
     script.shuffle_index("a", 0, &[100, 300]);
     assert_eq!(pairs(&script), ["a>b 300", "b>a 100"]);
-    assert_eq!(skew::rows(&script.forecaster, None)[0].skew, Some(1.5));
+    assert_eq!(skew::rows(&Scope::of(&script.forecaster, None))[0].skew, Some(1.5));
     script.shuffle_index("b", 1, &[100, 300]).stage(1, 2, &[0], None).task(2, (1, 1), Running, "a");
     assert_eq!(pairs(&script), ["a>b 33", "b>a 366"]);
     assert_eq!(remote(&script), ["task_1 b > task_2 a: forecast 0/300 exact"]);
@@ -131,9 +131,9 @@ fn a_map_that_runs_again_serves_only_later_tasks() {
 fn without_a_driver_status_says_what_to_set() {
     let mut script = Script::new();
     script.task(0, (0, 0), Running, "a");
-    assert!(status::rows(&script.forecaster, None)[0].advice().contains("spark.log.level=INFO"));
+    assert!(status::rows(&Scope::of(&script.forecaster, None))[0].advice().contains("spark.log.level=INFO"));
     script.stage(0, 1, &[], None);
-    assert_eq!(status::rows(&script.forecaster, None)[0].advice, None);
+    assert_eq!(status::rows(&Scope::of(&script.forecaster, None))[0].advice, None);
 }
 
 #[test]
@@ -141,7 +141,7 @@ fn another_kind_of_shuffle_is_not_forecast() {
     let mut script = mapped(&[100]);
     script.say("a", Fact::Job(Job { job: JOB.into(), unsupported: Some("A push".into()), ..Job::default() }));
     script.stage(1, 1, &[0], None).task(2, (1, 0), Running, "a");
-    let job = &jobs::rows(&script.forecaster, None)[0];
+    let job = &jobs::rows(&Scope::of(&script.forecaster, None))[0];
     assert_eq!((job.flows, job.remark()), (0, "A push is not forecast"));
 }
 
@@ -151,7 +151,7 @@ fn a_job_that_runs_for_days_forgets_its_first_stages() {
     script.now_us += 25 * 3_600_000_000;
     script.task(2, (5, 0), Running, "a");
     script.forecaster.expire(script.now_us, std::time::Duration::ZERO);
-    assert_eq!(jobs::rows(&script.forecaster, None)[0].maps_seen, 0);
+    assert_eq!(jobs::rows(&Scope::of(&script.forecaster, None))[0].maps_seen, 0);
 }
 
 proptest! {

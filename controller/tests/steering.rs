@@ -7,6 +7,7 @@ mod script;
 use hadoopwatch::optimizer::{Grouping, PolicyName, TAIL};
 use hadoopwatch::steering::{Mode, Plan, Setup, Steering, Wishes};
 use hadoopwatch::topology::{DscpOptions, Topology};
+use hadoopwatch::views::Scope;
 use hadoopwatch_proto::Progress::{Running, Succeeded};
 use hadoopwatch_proto::{Adjustment, Allocation, Carrier, Fact, Job, Pin, Receipt, Split};
 
@@ -78,7 +79,11 @@ impl Rig {
     }
 
     fn classes(&mut self) -> Vec<String> {
-        self.round().decisions(&self.setup, None).iter().map(|row| format!("{}={}", row.job, row.class)).collect()
+        self.round()
+            .decisions(&self.setup, &Scope::of(&self.script.forecaster, None))
+            .iter()
+            .map(|row| format!("{}={}", row.job, row.class))
+            .collect()
     }
 
     fn adjust(&mut self, mode: Option<&str>, pin: Option<(&str, Option<u32>)>) -> Result<(), String> {
@@ -103,10 +108,10 @@ fn a_dry_run_explains_itself_and_marks_nothing() {
     rig.job("j", "m0.0", 2 * MB);
     rig.adjust(Some("dry-run"), None).unwrap();
     let plan = rig.round();
-    let [row] = &plan.decisions(&rig.setup, Some("j"))[..] else { panic!() };
+    let [row] = &plan.decisions(&rig.setup, &Scope::of(&rig.script.forecaster, Some("j")))[..] else { panic!() };
     assert_eq!((row.class, row.spine(), row.dscp, plan.marked_flows()), (1, "s", Some(10), 0));
     assert!(row.reason.starts_with("its job is 1 of 1, with 2.00 s to send"), "{}", row.reason);
-    assert_eq!(plan.decisions(&rig.setup, Some("other")), []);
+    assert_eq!(plan.decisions(&rig.setup, &Scope::of(&rig.script.forecaster, Some("other"))), []);
 }
 
 #[test]
@@ -121,7 +126,11 @@ fn a_job_counts_with_the_maps_that_have_not_run_yet() {
     rig.script.say("a", Fact::Job(Job { job: "unstarted".into(), maps: Some(1), ..Job::default() }));
     rig.script
         .say("a", Fact::Split(Split { job: "unstarted".into(), map: Some(0), bytes: Some(9), ..Split::default() }));
-    assert!(rig.round().decisions(&rig.setup, Some("small"))[0].reason.starts_with("its job is 2 of 3"));
+    assert!(
+        rig.round().decisions(&rig.setup, &Scope::of(&rig.script.forecaster, Some("small")))[0]
+            .reason
+            .starts_with("its job is 2 of 3")
+    );
 }
 
 #[test]
@@ -157,7 +166,10 @@ fn a_flow_in_flight_keeps_its_spine_and_one_that_waits_gives_way() {
         }
         rig.script.job = "larger";
         rig.script.index("a", "m1.0", &[0, 0, 9 * MB]).attempt("r2.0", Running, Some("c"));
-        assert_eq!(rig.round().decisions(&rig.setup, Some("first"))[0].spine(), spine);
+        assert_eq!(
+            rig.round().decisions(&rig.setup, &Scope::of(&rig.script.forecaster, Some("first")))[0].spine(),
+            spine
+        );
     }
 }
 
@@ -179,7 +191,7 @@ fn hosts_that_the_topology_lacks_are_named_and_spread_over_the_spines() {
     for reducer in 0..32 {
         rig.script.attempt(&format!("r{reducer}.0"), Running, Some("10.9.9.9"));
     }
-    let rows = rig.round().decisions(&rig.setup, None);
+    let rows = rig.round().decisions(&rig.setup, &Scope::of(&rig.script.forecaster, None));
     assert!(rows.iter().all(|row| row.reason.ends_with("the topology lacks one of its hosts")));
     assert!(["s", "t"].iter().all(|spine| rows.iter().any(|row| row.spine() == *spine)));
 }
@@ -198,7 +210,7 @@ fn a_flow_that_stands_still_is_starved_only_if_its_progress_can_be_seen() {
             }
             rig.round();
             rig.script.now_us += 3_600_000_000;
-            let rows = rig.round().decisions(&rig.setup, None);
+            let rows = rig.round().decisions(&rig.setup, &Scope::of(&rig.script.forecaster, None));
             assert_eq!(rows[0].reason.contains(words), is_a_fetch, "{rows:?}");
         }
     }
@@ -220,5 +232,5 @@ fn a_receiver_with_no_known_address_is_named_as_the_reason() {
     let mut rig = Rig::new(PolicyName::Default);
     rig.script.index("a", "m0.0", &[MB]).attempt("r0.0", Running, Some("far"));
     assert_eq!(rig.marks(), [""; 0]);
-    assert!(rig.round().decisions(&rig.setup, None)[0].reason.contains("no agent"));
+    assert!(rig.round().decisions(&rig.setup, &Scope::of(&rig.script.forecaster, None))[0].reason.contains("no agent"));
 }

@@ -10,11 +10,11 @@ use std::io::Cursor;
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
-use hadoopwatch::forecast::Forecaster;
+use hadoopwatch::forecast::{Forecaster, GRACE};
 use hadoopwatch::optimizer::Grouping;
 use hadoopwatch::simulator::trace;
 use hadoopwatch::topology::{DscpOptions, Topology, linux};
-use hadoopwatch::views;
+use hadoopwatch::views::{self, Scope};
 use hadoopwatch_agent::files::{Line, Root, read_lines};
 use hadoopwatch_agent::frameworks::{self, Class, Frameworks, Log};
 use hadoopwatch_agent::locator::name_nodes;
@@ -132,10 +132,16 @@ fn forecast_facts(facts: Vec<Fact>) {
 }
 
 fn forecast(entries: Vec<Entry>) {
-    let mut forecaster = Forecaster::default();
+    // Every other input has its jobs summed.
+    let (mut forecaster, topology) = (Forecaster::new(GRACE, entries.len() % 2 * (1 << 30)), Topology::default());
     entries.iter().for_each(|entry| forecaster.handle(entry));
     for view in (1..).map_while(|number| View::try_from(number).ok()).filter(|_| !entries.is_empty()) {
-        views::answer(&forecaster, &Question { view: view.into(), ..Question::default() });
+        let question = Question {
+            view: view.into(),
+            host: (view == View::Drain).then(|| "worker1".into()),
+            ..Question::default()
+        };
+        views::answer(&Scope::new(&forecaster, &topology, question), &mut drop);
     }
     forecaster.expire(i64::MAX, Duration::ZERO);
 }

@@ -21,6 +21,9 @@ mod generated {
     tonic::include_proto!("hadoopwatch.v1");
 }
 
+/// The `.proto` files, compiled, for gRPC reflection.
+pub const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors"));
+
 /// Partitions in one map output.
 pub const MAX_PARTITIONS: usize = 1 << 20;
 /// Bytes in one gRPC message, which has room for the largest output.
@@ -47,5 +50,41 @@ impl Progress {
     /// Killed or failed: whatever it was going to send or receive is withdrawn.
     pub fn is_dead(self) -> bool {
         self >= Self::Killed
+    }
+}
+
+impl Fact {
+    /// The job that it belongs to. A fact about a block belongs to none, whoever wrote the block.
+    pub fn job(&self) -> Option<&str> {
+        match self {
+            Self::Job(Job { job, .. })
+            | Self::Attempt(Attempt { job, .. })
+            | Self::Output(Output { job, .. })
+            | Self::Fetch(Fetch { job, .. })
+            | Self::LoggedFetch(LoggedFetch { job, .. })
+            | Self::Split(Split { job, .. })
+            | Self::FileBlocks(FileBlocks { job, .. })
+            | Self::Stage(Stage { job, .. })
+            | Self::Reading(Reading { job, .. }) => Some(job),
+            _ => None,
+        }
+    }
+
+    pub fn block(&self) -> Option<i64> {
+        match self {
+            Self::Allocation(Allocation { block, .. })
+            | Self::Receipt(Receipt { block, .. })
+            | Self::BlockCopy(BlockCopy { block, .. })
+            | Self::BlockOpened(BlockOpened { block, .. })
+            | Self::BlockRead(BlockRead { block, .. }) => Some(*block),
+            _ => None,
+        }
+    }
+}
+
+impl Question {
+    /// Whether it asks about a time, or a span, of its own choice.
+    pub fn has_time(&self) -> bool {
+        self.at_us.or(self.since_us).or(self.until_us).is_some()
     }
 }

@@ -25,11 +25,15 @@ pub struct Entry {
     pub event: Event,
 }
 
-pub struct Writer<W>(W);
+pub struct Writer<W> {
+    out: W,
+    line: Vec<u8>,
+    bytes: u64,
+}
 
 impl<W: Write> Writer<W> {
     pub fn new(out: W) -> io::Result<Self> {
-        let mut writer = Self(out);
+        let mut writer = Self { out, line: Vec::new(), bytes: 0 };
         writer.line(&Header { hadoopwatch_recording: VERSION })?;
         Ok(writer)
     }
@@ -39,12 +43,21 @@ impl<W: Write> Writer<W> {
     }
 
     pub fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()
+        self.out.flush()
+    }
+
+    /// What it has written so far.
+    pub fn bytes(&self) -> u64 {
+        self.bytes
     }
 
     fn line(&mut self, value: &impl Serialize) -> io::Result<()> {
-        serde_json::to_writer(&mut self.0, value)?;
-        self.0.write_all(b"\n")
+        self.line.clear();
+        serde_json::to_writer(&mut self.line, value)?;
+        self.line.push(b'\n');
+        self.out.write_all(&self.line)?;
+        self.bytes += self.line.len() as u64;
+        Ok(())
     }
 }
 
@@ -133,7 +146,7 @@ mod tests {
         let entries: Vec<Entry> = sizes.iter().map(entry).collect();
         let mut writer = Writer::new(Vec::new()).unwrap();
         entries.iter().for_each(|entry| writer.write(entry).unwrap());
-        (entries, writer.0)
+        (entries, writer.out)
     }
 
     fn first_error(text: &str) -> String {

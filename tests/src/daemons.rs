@@ -10,7 +10,7 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::NamedTempFile;
-use xtask::shell::{target, wait_for};
+use xtask::shell::{release, wait_for};
 
 pub struct Daemon {
     child: Child,
@@ -23,12 +23,17 @@ impl Daemon {
     }
 
     pub fn of(command: &mut Command) -> Self {
+        Self::until(command, "/metrics\n")
+    }
+
+    /// Returns once its log has these words.
+    pub fn until(command: &mut Command, words: &str) -> Self {
         let log = NamedTempFile::new().unwrap();
         let child = command.stderr(File::create(&log).unwrap()).spawn().unwrap();
         let mut daemon = Self { child, log };
         eventually("a daemon to start", || {
             assert_eq!(daemon.child.try_wait().unwrap(), None);
-            daemon.log().contains("/metrics\n")
+            daemon.log().contains(words)
         });
         daemon
     }
@@ -122,7 +127,7 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 
 /// The debug build for tests, and the release build for benchmarks.
 pub fn binary(name: &str) -> PathBuf {
-    target().join(if cfg!(debug_assertions) { "debug" } else { "release" }).join(name)
+    if cfg!(debug_assertions) { xtask::shell::binary(name) } else { release().join(name) }
 }
 
 /// For the agent of the host `w`.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use flate2::read::GzDecoder;
 use hadoopwatch::forecast::Forecaster;
-use hadoopwatch::views::flows;
+use hadoopwatch::views::{Scope, flows};
 use hadoopwatch_proto::recording::{Entry, Reader};
 use hadoopwatch_proto::{FlowRow, Kind};
 use tempfile::TempDir;
@@ -59,5 +59,5 @@ pub fn forecaster<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Forecaste
 }
 
 pub fn of_kind(entries: &[Entry], kind: Kind) -> Vec<FlowRow> {
-    flows::rows(&forecaster(entries), None).into_iter().filter(|flow| flow.kind() == kind).collect()
+    flows::rows(&Scope::of(&forecaster(entries), None)).into_iter().filter(|flow| flow.kind() == kind).collect()
 }

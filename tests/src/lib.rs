@@ -3,8 +3,10 @@
 #![expect(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
 pub mod daemons;
+pub mod feeder;
 pub mod fixture;
 pub mod isolation;
 pub mod packets;
+pub mod prometheus;
 pub mod soak;
 pub mod synthetic;

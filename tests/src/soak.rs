@@ -13,8 +13,8 @@ use crate::synthetic::{index, sink, write};
 
 /// Jobs that run at once.
 const WAVE: u64 = 100;
-/// Of each job: its index, a transfer's start and end, and two lines.
-const EVENTS: u64 = 5;
+/// Of each job: its index, a transfer's start and end, and its log.
+const RECORDS: u64 = 4;
 
 pub struct Soak {
     pub agent: Daemon,
@@ -39,9 +39,9 @@ impl Soak {
     /// Each job places a reducer on a host of its own, serves it one map's output, ends, and is deleted.
     /// Returns when the controller has forgotten them all.
     pub fn run(&mut self, jobs: u64) {
-        let events = |agent: &Daemon| agent.metric("hadoopwatch_agent_events_total").unwrap();
+        let records = |agent: &Daemon| agent.metric("hadoopwatch_agent_records_total").unwrap();
         for _ in 0..jobs / WAVE {
-            let (before, wave) = (events(&self.agent), self.folder.path().join("wave"));
+            let (before, wave) = (records(&self.agent), self.folder.path().join("wave"));
             for job in (self.jobs..self.jobs + WAVE).map(|number| format!("1_{number:04}")) {
                 let home = wave.join(format!("application_{job}"));
                 let data = write(home.join(format!("output/attempt_{job}_m_000000_0/file.out")), [0; 100]);
@@ -54,11 +54,11 @@ impl Soak {
                 );
                 write(home.join("container_1/syslog"), log);
             }
-            eventually("a wave's events", || events(&self.agent) >= before + EVENTS * WAVE);
+            eventually("a wave's records", || records(&self.agent) >= before + RECORDS * WAVE);
             fs::remove_dir_all(wave).unwrap();
             self.jobs += WAVE;
         }
-        let sent = events(&self.agent);
+        let sent = self.agent.metric("hadoopwatch_agent_events_total").unwrap();
         eventually("the jobs to expire", || {
             self.controller.metric("hadoopwatch_events_total") >= Some(sent) && self.controller.ask("jobs").is_empty()
         });

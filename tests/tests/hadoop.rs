@@ -6,9 +6,10 @@ use std::fs;
 use std::process::{Command, Stdio};
 
 use hadoopwatch_tests::daemons::eventually;
+use hadoopwatch_tests::prometheus::{Prometheus, dashboard_queries, linted};
 use rustix::process::{Pid, Signal, kill_process};
-use xtask::lab::fabric::NODES;
-use xtask::lab::{Lab, Plan};
+use xtask::lab::fabric::{MASTER, NODES, WORKERS};
+use xtask::lab::{AGENT_PORT, HTTP_PORT, Lab, Plan};
 use xtask::shell::{Run, binary};
 use xtask::workload::SHORT_TERASORT;
 use xtask::{demo, trial};
@@ -21,11 +22,35 @@ fn terasort_is_forecast_as_the_wire_then_carries_it() {
         let routes = lab.on(node, "ip").arg("route").text().unwrap();
         assert!(routes.lines().all(|route| route.starts_with("10.77.")), "{routes}");
     }
+    let (controller, agents) =
+        (lab.relay(MASTER, HTTP_PORT).unwrap(), NODES.map(|node| lab.relay(node, AGENT_PORT).unwrap()));
+    let prometheus = Prometheus::scraping(controller, &agents);
     let trial = trial::run(&mut lab, &SHORT_TERASORT).unwrap();
     println!("{}", trial.verdict.scores_table());
     demo::check(&lab, &trial).unwrap();
     let job = &lab.ask("jobs", Some(&trial.job)).unwrap()[0];
     assert_eq!((&job["maps_seen"], &job["reduces"], &job["pending_bytes"]), (&12.into(), &4.into(), &0.into()));
+
+    assert_eq!(prometheus.history("sum(up)").last(), Some(&6.0));
+    assert!(prometheus.history("sum(hadoopwatch_pending_bytes)").iter().any(|bytes| *bytes > 1e6));
+    dashboard_queries().iter().for_each(|query| assert!(!prometheus.history(query).is_empty(), "{query}"));
+    // The alerts' tests are synthetic, so it is here that their names are checked.
+    let (pages, alerts) = (linted(controller) + &linted(agents[1]), include_str!("../../deploy/prometheus/alerts.yml"));
+    let names = alerts
+        .split(|letter: char| letter != '_' && !letter.is_alphabetic())
+        .filter(|word| word.starts_with("hadoopwatch_"));
+    names.for_each(|name| assert!(pages.contains(&format!("# TYPE {name} ")), "{name}"));
+
+    // The flows explain nearly all that the interfaces have sent.
+    let traffic = lab.ask("traffic", None).unwrap();
+    let sent: Vec<u64> = traffic.iter().map(|row| row["sent_bytes"].as_u64().unwrap()).collect();
+    assert!((1..sent[0] / 10).contains(&sent[sent.len() - 1]), "{traffic:?}");
+    let found = lab.on(WORKERS[0], "env").args(["-u", "HADOOP_CONF_DIR", "hadoopwatch-agent", "check"]).text().unwrap();
+    assert_eq!(
+        ["found ", "watch ", "absent ", "NameNode"].map(|word| found.matches(word).count()),
+        [2, 4, 0, 0],
+        "{found}"
+    );
 }
 
 fn descendants(id: u32) -> Vec<u32> {

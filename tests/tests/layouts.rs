@@ -7,7 +7,7 @@ use std::io::Write;
 use std::path::Path;
 
 use flate2::write::GzEncoder;
-use hadoopwatch::views::{flows, status};
+use hadoopwatch::views::{Scope, flows, status};
 use hadoopwatch_proto::FlowRow;
 use hadoopwatch_tests::fixture::{Fixture, forecaster};
 
@@ -30,8 +30,8 @@ const LAYOUTS: [(&str, Layout); 4] = [
 /// Estimates go by the files' times, which saving changes, and some ids by a line's checksum.
 fn described(fixture: &Fixture) -> Vec<String> {
     let forecaster = forecaster(&fixture.scan());
-    let problems = status::rows(&forecaster, None).into_iter().filter_map(|host| host.last_problem);
-    let flows = flows::rows(&forecaster, None).into_iter().map(|flow| {
+    let problems = status::rows(&Scope::of(&forecaster, None)).into_iter().filter_map(|host| host.last_problem);
+    let flows = flows::rows(&Scope::of(&forecaster, None)).into_iter().map(|flow| {
         let forecast_bytes = if flow.hop.is_some() { 0 } else { flow.forecast_bytes };
         format!("{:?}", FlowRow { id: String::new(), forecast_bytes, ..flow })
     });
@@ -85,6 +85,9 @@ fn a_log_that_cannot_be_unpacked_is_named() {
     {
         let fixture = Fixture::open("hadoop-0.20.2");
         fs::write(fixture.folder.path().join("master").join(name), &gzip(b"a line\n")[..12]).unwrap();
-        assert!(status::rows(&forecaster(&fixture.scan()), None)[0].last_problem().contains(cause), "{name}");
+        assert!(
+            status::rows(&Scope::of(&forecaster(&fixture.scan()), None))[0].last_problem().contains(cause),
+            "{name}"
+        );
     }
 }

@@ -9,7 +9,7 @@ use std::io::Cursor;
 use std::path::PathBuf;
 use std::process::Command;
 
-use hadoopwatch::views::flows;
+use hadoopwatch::views::{Scope, flows};
 use hadoopwatch_agent::namespace::edits::{Edit, Segment};
 use hadoopwatch_agent::namespace::{Block, Entry, Tree, image};
 use hadoopwatch_proto::Kind;
@@ -111,7 +111,7 @@ fn public_data_trace_of_hadoop_0_20_has_its_fetches_reads_and_writes() {
     let mut recording = Vec::new();
     hadoopwatch_agent::scan::run(Some("one".into()), &[data("hadoop-0.20/ClientTrace.log")], &mut recording).unwrap();
     let entries: Vec<_> = Reader::new(&recording[..]).map(Result::unwrap).collect();
-    let flows = flows::rows(&forecaster(&entries), None);
+    let flows = flows::rows(&Scope::of(&forecaster(&entries), None));
     let sum = |kind: Kind, on_wire: fn(u64) -> u64| {
         let bytes: Vec<u64> =
             flows.iter().filter(|flow| flow.kind() == kind).map(|flow| on_wire(flow.observed_bytes())).collect();

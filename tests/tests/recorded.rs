@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-use hadoopwatch::views::{accuracy, coflows, flows, jobs, status};
+use hadoopwatch::views::{Scope, accuracy, coflows, flows, jobs, status};
 use hadoopwatch_agent::locator::Locator;
 use hadoopwatch_agent::namespace::Namespace;
 use hadoopwatch_proto::recording::Entry;
@@ -26,7 +26,7 @@ fn all_logs(fixture: &Fixture) -> String {
 /// Every reducer that Hadoop counted has that many bytes in its done flows.
 fn assert_counters_agree(fixture: &Fixture, entries: &[Entry]) {
     let coflows: BTreeMap<_, _> =
-        coflows::rows(&forecaster(entries), None).into_iter().map(|one| (one.id.clone(), one)).collect();
+        coflows::rows(&Scope::of(&forecaster(entries), None)).into_iter().map(|one| (one.id.clone(), one)).collect();
     assert!(!fixture.truth.shuffle_counters.is_empty());
     for (reducer, counted) in &fixture.truth.shuffle_counters {
         assert_eq!(coflows[reducer].forecast_bytes + coflows[reducer].local_bytes, *counted, "{reducer}");
@@ -38,12 +38,12 @@ fn no_run_leaves_a_flow_pending_or_any_input_unused() {
     for scenario in scenarios::all() {
         let forecaster = forecaster(&Fixture::open(&scenario.name).recording());
         assert_eq!(
-            status::rows(&forecaster, None).into_iter().find_map(|host| host.last_problem),
+            status::rows(&Scope::of(&forecaster, None)).into_iter().find_map(|host| host.last_problem),
             None,
             "{}",
             scenario.name
         );
-        let flows = flows::rows(&forecaster, None);
+        let flows = flows::rows(&Scope::of(&forecaster, None));
         assert_eq!(flows.iter().find(|flow| flow.state() < State::Done), None, "{}", scenario.name);
     }
 }
@@ -55,10 +55,14 @@ fn a_lost_master_a_lost_worker_and_speculation_cancel_what_they_withdraw() {
     for event in ["we are speculating", "from RUNNING to LOST", "_0001_000002"] {
         assert!(logs.contains(event), "the run lacks `{event}`");
     }
-    let jobs = jobs::rows(&forecaster(&entries), None);
+    let jobs = jobs::rows(&Scope::of(&forecaster(&entries), None));
     assert!(jobs.iter().all(|job| job.state() == Progress::Succeeded && job.pending_bytes == 0));
     for job in jobs {
-        assert!(flows::rows(&forecaster(&entries), Some(&job.job)).iter().any(|flow| flow.state() == State::Cancelled));
+        assert!(
+            flows::rows(&Scope::of(&forecaster(&entries), Some(&job.job)))
+                .iter()
+                .any(|flow| flow.state() == State::Cancelled)
+        );
     }
     assert_counters_agree(&fixture, &entries);
     assert!(of_kind(&entries, Kind::Replication).iter().any(|flow| flow.observed_bytes == Some(16 << 20)));
@@ -69,7 +73,7 @@ fn encrypted_and_compressed_transfers_of_two_jobs_on_three_disks_are_seen_whole(
     let fixture = Fixture::open("encrypted");
     let entries = fixture.recording();
     assert_counters_agree(&fixture, &entries);
-    let flows = flows::rows(&forecaster(&entries), None);
+    let flows = flows::rows(&Scope::of(&forecaster(&entries), None));
     let read = flows.iter().filter(|flow| {
         flow.job.is_some() && flow.hop.is_none() && flow.state() == State::Done && flow.remark() != "overrun"
     });
@@ -101,7 +105,7 @@ fn a_failover_refetches_and_no_sendfile_change_no_forecast() {
 #[test]
 fn plain_clients_stripes_and_copies_are_the_captured_ones_and_no_jobs() {
     let fixture = Fixture::open("storage");
-    let flows = flows::rows(&forecaster(&fixture.recording()), None);
+    let flows = flows::rows(&Scope::of(&forecaster(&fixture.recording()), None));
     let mut matched = Vec::new();
     for wire in fixture.truth.wire.iter().filter(|wire| wire.bytes >= 1 << 20) {
         let (Subject::Write { block, .. } | Subject::Copy { block }) = wire.subject else { continue };
@@ -187,7 +191,7 @@ fn tez_is_reported_as_not_forecast() {
     let synthetic = fixture.folder.path().join("worker1/output/attempt_17_0004_1_00_000002_0_10003");
     fs::create_dir_all(&synthetic).unwrap();
     fs::copy(&fixture.files("file.out.index")[0], synthetic.join("file.out.index")).unwrap();
-    let job = jobs::rows(&forecaster(&fixture.scan()), Some("application_17_0004")).pop().unwrap();
+    let job = jobs::rows(&Scope::of(&forecaster(&fixture.scan()), Some("application_17_0004"))).pop().unwrap();
     assert_eq!((job.remark(), job.flows), ("Tez is not forecast", 0));
 }
 
@@ -195,12 +199,12 @@ fn tez_is_reported_as_not_forecast() {
 fn any_order_of_the_events_with_duplicates_ends_in_the_same_flows() {
     for scenario in scenarios::all() {
         let entries = Fixture::open(&scenario.name).recording();
-        let expected = flows::rows(&forecaster(&entries), None);
+        let expected = flows::rows(&Scope::of(&forecaster(&entries), None));
         let count = entries.len();
         let orders = prop::collection::vec(0..count, 0..count)
             .prop_flat_map(move |again| Just((0..count).chain(again).collect::<Vec<_>>()).prop_shuffle());
         proptest!(ProptestConfig { cases: 8, max_shrink_iters: 0, ..ProptestConfig::default() }, |(order in orders)| {
-            let flows = flows::rows(&forecaster(order.iter().map(|at| &entries[*at])), None);
+            let flows = flows::rows(&Scope::of(&forecaster(order.iter().map(|at| &entries[*at])), None));
             prop_assert_eq!(flows.iter().zip(&expected).find(|(one, other)| one != other), None);
             prop_assert_eq!(flows.len(), expected.len());
 
@@ -212,7 +216,7 @@ fn any_order_of_the_events_with_duplicates_ends_in_the_same_flows() {
             let is_heartbeat = |entry: &Entry| matches!(entry.event.fact, Some(Fact::Heartbeat(_)));
             let facts = late.chain(rest).filter(|entry| !is_heartbeat(entry));
             let arrived: Vec<_> = facts.chain(entries.iter().filter(|entry| is_heartbeat(entry)).cloned()).collect();
-            let flows = flows::rows(&forecaster(&arrived), None);
+            let flows = flows::rows(&Scope::of(&forecaster(&arrived), None));
             prop_assert_eq!(settled(&flows), settled(&expected), "{}", scenario.name);
         });
     }
@@ -222,15 +226,21 @@ fn any_order_of_the_events_with_duplicates_ends_in_the_same_flows() {
 fn a_controller_that_hears_everything_again_or_only_later_has_the_same_flows() {
     for scenario in scenarios::all() {
         let entries = Fixture::open(&scenario.name).recording();
-        let (expected, last_us) = (flows::rows(&forecaster(&entries), None), entries[entries.len() - 1].received_us);
+        let (expected, last_us) =
+            (flows::rows(&Scope::of(&forecaster(&entries), None)), entries[entries.len() - 1].received_us);
         let kept = entries.iter().filter(|entry| !matches!(entry.event.fact, Some(Fact::Heartbeat(_))));
         let resent: Vec<Entry> = kept.map(|entry| Entry { received_us: last_us, ..entry.clone() }).collect();
-        assert_eq!(settled(&flows::rows(&forecaster(&resent), None)), settled(&expected), "{}", scenario.name);
+        assert_eq!(
+            settled(&flows::rows(&Scope::of(&forecaster(&resent), None))),
+            settled(&expected),
+            "{}",
+            scenario.name
+        );
         let ran = |flows: Vec<FlowRow>| {
             flows.into_iter().filter(|flow| flow.hop.is_some() || flow.observed_bytes > Some(0)).collect::<Vec<_>>()
         };
         assert_eq!(
-            ran(flows::rows(&forecaster(entries.iter().chain(&resent)), None)),
+            ran(flows::rows(&Scope::of(&forecaster(entries.iter().chain(&resent)), None))),
             ran(expected),
             "{}",
             scenario.name
@@ -241,7 +251,7 @@ fn a_controller_that_hears_everything_again_or_only_later_has_the_same_flows() {
 #[test]
 fn a_scan_is_not_scored() {
     let forecaster = forecaster(&Fixture::open("hadoop-3.5.0").scan());
-    assert_eq!(accuracy::rows(&forecaster, None).iter().map(|row| row.flows).max(), Some(0));
+    assert_eq!(accuracy::rows(&Scope::of(&forecaster, None)).iter().map(|row| row.flows).max(), Some(0));
 }
 
 #[test]
@@ -250,7 +260,7 @@ fn clocks_that_disagree_by_hours_change_no_flow_and_no_lead() {
         let mut entries = Fixture::open(&scenario.name).recording();
         // The id of a flow that nobody forecast has its start in it.
         let described = |entries: &[Entry]| {
-            let flows = flows::rows(&forecaster(entries), None).into_iter();
+            let flows = flows::rows(&Scope::of(&forecaster(entries), None)).into_iter();
             let mut rows: Vec<_> = flows.map(|flow| format!("{:?}", FlowRow { id: String::new(), ..flow })).collect();
             rows.sort();
             rows

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use hadoopwatch::forecast::Forecaster;
-use hadoopwatch::views::flows;
+use hadoopwatch::views::{Scope, flows};
 use hadoopwatch_agent::identity::Identity;
 use hadoopwatch_agent::journal::Journal;
 use hadoopwatch_agent::metrics::Metrics;
@@ -182,13 +182,13 @@ fn no_schedule_of_delay_duplication_disconnection_and_restart_loses_or_doubles_a
         for fact in job(&sizes) {
             world.happen(fact);
             (0..world.rng.u8(..5)).for_each(|_| world.misbehave());
-            let flows = flows::rows(&world.forecaster, None);
+            let flows = flows::rows(&Scope::of(&world.forecaster, None));
             let mut foreseen = flows.iter().filter(|flow| flow.remark() != "unforeseen");
             assert!(foreseen.all(|flow| flow.observed_bytes() <= flow.forecast_bytes), "seed {seed}: {flows:?}");
         }
         world.calm_down();
 
-        let flows = flows::rows(&world.forecaster, None);
+        let flows = flows::rows(&Scope::of(&world.forecaster, None));
         assert_eq!(flows.len(), HOSTS * HOSTS, "seed {seed}");
         for (at, flow) in flows.iter().enumerate() {
             let (map, partition) = (at / HOSTS, at % HOSTS);

@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 
-use hadoopwatch::views::{flows, jobs, skew, status};
+use hadoopwatch::views::{Scope, flows, jobs, skew, status};
 use hadoopwatch_proto::recording::Entry;
 use hadoopwatch_proto::{Basis, FlowRow, Kind, Progress};
 use hadoopwatch_tests::fixture::{Fixture, forecaster, of_kind};
@@ -71,7 +71,7 @@ fn a_skewed_partition_shows_before_its_stage_starts() {
     let fixture = Fixture::open("spark-4.3.0");
     let entries = fixture.recording();
     let worst = |entries: &[Entry]| {
-        skew::rows(&forecaster(entries), None)
+        skew::rows(&Scope::of(&forecaster(entries), None))
             .into_iter()
             .max_by(|one, other| one.skew().total_cmp(&other.skew()))
             .unwrap()
@@ -89,11 +89,17 @@ fn a_skewed_partition_shows_before_its_stage_starts() {
 #[test]
 fn an_application_at_warn_is_estimated_and_says_so() {
     let forecaster = forecaster(&Fixture::open("spark-4.3.0").recording());
-    let [at_info, at_warn] = &jobs::rows(&forecaster, None)[..] else { panic!() };
+    let [at_info, at_warn] = &jobs::rows(&Scope::of(&forecaster, None))[..] else { panic!() };
     assert_eq!((at_info.state(), at_info.name(), at_info.remark()), (Progress::Succeeded, "lab.Jobs", ""));
     assert!(at_warn.state().has_ended() && at_warn.remark().contains("driver"), "{at_warn:?}");
-    assert!(flows::rows(&forecaster, Some(&at_warn.job)).iter().all(|flow| flow.basis() == Basis::Estimated));
-    assert!(status::rows(&forecaster, Some(&at_warn.job)).iter().all(|host| host.advice().contains("spark.log.level")));
+    assert!(
+        flows::rows(&Scope::of(&forecaster, Some(&at_warn.job))).iter().all(|flow| flow.basis() == Basis::Estimated)
+    );
+    assert!(
+        status::rows(&Scope::of(&forecaster, Some(&at_warn.job)))
+            .iter()
+            .all(|host| host.advice().contains("spark.log.level"))
+    );
 }
 
 #[test]

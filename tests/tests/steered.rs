@@ -34,7 +34,7 @@ fn a_shuffle_has_its_class_from_its_start_and_takes_the_spine_that_was_chosen() 
         let jobs = lab.ask("jobs", None)?;
         let running = jobs.iter().filter(|job| job["state"] == "running" && maps_done == 0);
         running.into_iter().try_for_each(|job| {
-            let line = format!("hadoopwatch pin {} 3 --controller $CONTROLLER", job["job"]);
+            let line = format!("hadoopwatch pin {} 3", job["job"]);
             lab.on(MASTER, "sh").feed(&line).map(drop)
         })
     };

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 
-use hadoopwatch::views::{coflows, status};
+use hadoopwatch::views::{Scope, coflows, status};
 use hadoopwatch_proto::{Fact, FlowRow, Kind, State};
 use hadoopwatch_tests::fixture::{Fixture, forecaster, of_kind};
 use xtask::judge::Subject;
@@ -37,7 +37,10 @@ fn done(flows: Vec<FlowRow>, fixture: &Fixture) -> Vec<FlowRow> {
 fn every_line_and_file_is_understood() {
     each_release(|fixture| {
         for entries in [fixture.scan(), fixture.recording()] {
-            assert_eq!(status::rows(&forecaster(&entries), None).into_iter().find_map(|host| host.last_problem), None);
+            assert_eq!(
+                status::rows(&Scope::of(&forecaster(&entries), None)).into_iter().find_map(|host| host.last_problem),
+                None
+            );
         }
     });
 }
@@ -61,7 +64,7 @@ fn partition_sizes_and_placements_give_the_captured_shuffle() {
 #[test]
 fn each_reducers_total_is_hadoops_own_count() {
     each(&YARN, |fixture| {
-        let coflows = coflows::rows(&forecaster(&fixture.scan()), Some(&fixture.truth.job));
+        let coflows = coflows::rows(&Scope::of(&forecaster(&fixture.scan()), Some(&fixture.truth.job)));
         let shuffles =
             coflows.into_iter().filter(|coflow| coflow.kind() == Kind::Shuffle && coflow.state() == State::Done);
         let totals: BTreeMap<_, _> = shuffles.map(|one| (one.id, one.forecast_bytes + one.local_bytes)).collect();

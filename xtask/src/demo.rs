@@ -5,36 +5,69 @@ use comfy_table::Table;
 
 use crate::judge::report::{spark_table, table};
 use crate::judge::{Score, spark};
+use crate::lab::fabric::MASTER;
 use crate::lab::spark::Spark;
-use crate::lab::{Lab, Plan};
+use crate::lab::{HTTP_PORT, Lab, Plan};
 use crate::setup;
 use crate::trial::{self, Trial};
 use crate::workload::SHORT_TERASORT;
 
-pub fn run() -> Result<()> {
-    let plan = Plan::default();
-    plan.prepare()?;
-    setup::binaries(false)?;
-    let mut lab = Lab::start(&plan)?;
-    let trial = trial::run(&mut lab, &SHORT_TERASORT)?;
-    println!("\nEach remote shuffle flow of {}, as forecast before its first packet:\n", trial.job);
-    println!("{}\n", trial.verdict.flows_table("shuffle"));
-    println!("{}\n", reducers_table(&lab, &trial)?);
-    println!("{}\n\n{}", trial.verdict.scores_table(), trial.verdict.coverage_table());
-    check(&lab, &trial)
+#[derive(Debug, clap::Args)]
+pub struct Options {
+    /// Run a sort and a skewed join in Spark instead
+    #[arg(long)]
+    spark: bool,
+    /// Keep the lab and its page up afterwards, with a shell on its master
+    #[arg(long)]
+    keep: bool,
 }
 
-pub fn run_spark() -> Result<()> {
-    let plan = Plan { spark: Some(Spark::default()), ..Plan::default() };
+pub fn run(options: &Options) -> Result<()> {
+    let mut lab = start(&Plan { spark: options.spark.then(Spark::default), ..Plan::default() })?;
+    let outcome = if options.spark { in_spark(&mut lab) } else { in_hadoop(&mut lab) };
+    if options.keep {
+        shell(&lab)?;
+    }
+    outcome
+}
+
+pub fn start(plan: &Plan) -> Result<Lab> {
     plan.prepare()?;
     setup::binaries(false)?;
-    let (mut lab, name) = (Lab::start(&plan)?, "a sort and a skewed join");
-    let verdicts = [(name, trial::spark(&mut lab, name, "job sort skew")?)];
+    let lab = Lab::start(plan)?;
+    eprintln!("\nThe live page is at http://{}\n", lab.relay(MASTER, HTTP_PORT)?);
+    Ok(lab)
+}
+
+pub fn shell(lab: &Lab) -> Result<()> {
+    eprintln!(
+        "\nThis is the master, and leaving the shell removes the lab. Try:
+  hadoop job Generate visits 100000000 1 /in
+  hadoop job Aggregation -Dmapred.reduce.tasks=4 /in /out 2>job.out &
+  hadoopwatch top
+  on worker1 hadoopwatch-agent check\n"
+    );
+    lab.on(MASTER, "bash").arg("--norc").status()?;
+    Ok(())
+}
+
+fn in_hadoop(lab: &mut Lab) -> Result<()> {
+    let trial = trial::run(lab, &SHORT_TERASORT)?;
+    println!("\nEach remote shuffle flow of {}, as forecast before its first packet:\n", trial.job);
+    println!("{}\n", trial.verdict.flows_table("shuffle"));
+    println!("{}\n", reducers_table(lab, &trial)?);
+    println!("{}\n\n{}", trial.verdict.scores_table(), trial.verdict.coverage_table());
+    check(lab, &trial)
+}
+
+fn in_spark(lab: &mut Lab) -> Result<()> {
+    let name = "a sort and a skewed join";
+    let verdicts = [(name, trial::spark(lab, name, "job sort skew")?)];
     for view in ["skew", "matrix"] {
         println!("\n$ hadoopwatch {view}\n{}", lab.show(view, None, "table")?);
     }
     println!("Against the packets and Spark's own counts:\n\n{}", spark_table(&verdicts));
-    check_spark(&lab, &verdicts)
+    check_spark(lab, &verdicts)
 }
 
 /// Fails unless the applications together meet the targets.

@@ -56,7 +56,7 @@ pub fn stamp() -> Result<String> {
 }
 
 /// The sysroot of the pinned compiler, with the source of `core`, which BPF has no build of.
-fn toolchain() -> Result<PathBuf> {
+pub fn toolchain() -> Result<PathBuf> {
     let active = Command::new("rustc").arg("--version").text()?;
     let mut rustc = Command::new("rustc");
     let mut add = Command::new("rustup");
@@ -91,6 +91,13 @@ fn path_with(first: &Path) -> Result<String> {
     Ok(format!("{}:{}", first.display(), std::env::var("PATH")?))
 }
 
+/// Building the standard library is unstable. With the compiler pinned, allowing it costs no reproducibility.
+pub fn cargo_with_sources(sysroot: &Path) -> Result<Command> {
+    let mut command = cargo();
+    command.env("PATH", path_with(&sysroot.join("bin"))?).env("RUSTC_BOOTSTRAP", "1");
+    Ok(command)
+}
+
 fn invoke(sysroot: &Path, verb: &str) -> Result<Command> {
     let registry = Path::new(&std::env::var("CARGO_HOME")?).join("registry/src");
     let mut flags = vec![r#"--cfg=bpf_target_arch="x86_64""#.to_owned(), "-Clink-arg=--btf".to_owned()];
@@ -100,10 +107,8 @@ fn invoke(sysroot: &Path, verb: &str) -> Result<Command> {
     for index in fs::read_dir(registry)? {
         remap(&index?.path(), "crates");
     }
-    let mut command = cargo();
-    command.env("PATH", path_with(&sysroot.join("bin"))?);
-    // Building `core` is unstable. With the compiler pinned, allowing it costs no reproducibility.
-    command.env("RUSTC_BOOTSTRAP", "1").env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
+    let mut command = cargo_with_sources(sysroot)?;
+    command.env("CARGO_ENCODED_RUSTFLAGS", flags.join("\x1f"));
     command.args([verb, "--locked", "--package", "hadoopwatch-ebpf", "--features", "kernel", "--bin", "probes"]);
     command.args(["--profile", "ebpf", "--target", TARGET, "-Zbuild-std=core"]);
     Ok(command)

@@ -1,11 +1,15 @@
 //! `cargo xtask`: the probes' build, the lab, and the judge. The end-to-end tests use them too.
 
 pub mod arm64;
+pub mod bench;
+pub mod browser;
 pub mod demo;
+pub mod dist;
 pub mod ebpf;
 pub mod eval;
 pub mod fixtures;
 pub mod fuzz;
+pub mod guest;
 pub mod judge;
 pub mod kernels;
 pub mod lab;

@@ -2,22 +2,25 @@
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::Parser;
-use xtask::lab::fabric::MASTER;
+use xtask::lab::Plan;
 use xtask::lab::release::Release;
 use xtask::lab::spark::Spark;
-use xtask::lab::{Lab, Plan};
 use xtask::shell::{Run, cargo};
-use xtask::{arm64, demo, ebpf, eval, fixtures, fuzz, kernels, setup};
+use xtask::{arm64, bench, browser, demo, dist, ebpf, eval, fixtures, fuzz, guest, kernels, setup};
 
 /// What the tests run, each with its package.
-const TOOLS: [(&str, &str); 5] = [
+const TOOLS: [(&str, &str); 9] = [
     ("bpftool", "bpftool"),
     ("curl", "curl"),
     ("mkfs.btrfs", "btrfs-progs"),
     ("mkfs.ext4", "e2fsprogs"),
     ("mkfs.xfs", "xfsprogs"),
+    ("prometheus", "prometheus"),
+    ("rpmbuild", "rpm"),
+    ("systemd-analyze", "systemd"),
+    ("tmux", "tmux"),
 ];
 
 /// Builds, tests and measures HadoopWatch. Most of it needs root.
@@ -25,11 +28,7 @@ const TOOLS: [(&str, &str); 5] = [
 #[command(bin_name = "cargo xtask")]
 enum Verb {
     /// Run TeraSort in the lab, and print the forecasts beside the captured packets
-    Demo {
-        /// Run a sort and a skewed join in Spark instead
-        #[arg(long)]
-        spark: bool,
-    },
+    Demo(demo::Options),
     /// Run every test, with real eBPF and real Hadoop
     Test,
     /// Run only the probes' tests on Debian's kernels, under QEMU
@@ -59,8 +58,10 @@ enum Verb {
     },
     /// Repeat the paper's evaluation, and write docs/results/
     Eval(eval::Options),
-    /// Run the benchmarks
-    Bench,
+    /// Run the benchmarks, and write their figures into docs/performance.md
+    Bench(bench::Options),
+    /// Build the static binaries, and pack them as a tarball, .deb and .rpm files
+    Dist,
     /// Fuzz the parsers
     Fuzz(fuzz::Options),
     /// Build both programs for arm64
@@ -69,16 +70,17 @@ enum Verb {
 
 fn main() -> ExitCode {
     let result = match Verb::parse() {
-        Verb::Demo { spark: false } => demo::run(),
-        Verb::Demo { spark: true } => demo::run_spark(),
+        Verb::Demo(options) => demo::run(&options),
+        Verb::Dist => dist::run().map(|files| files.iter().for_each(|file| println!("{}", file.display()))),
         Verb::Test => test(),
         Verb::Lab { hadoop, set, spark } => {
-            lab(&Plan { release: hadoop, settings: set, spark: spark.then(Spark::default), ..Plan::default() })
+            let plan = Plan { release: hadoop, settings: set, spark: spark.then(Spark::default), ..Plan::default() };
+            demo::start(&plan).and_then(|lab| demo::shell(&lab))
         }
         Verb::BuildEbpf { check } => ebpf::build(check),
         Verb::Record { names } => fixtures::record(&names),
         Verb::Kernels => kernels::run(),
-        Verb::Bench => bench(),
+        Verb::Bench(options) => bench::run(&options),
         Verb::Fuzz(options) => fuzz::run(&options),
         Verb::BuildArm64 => arm64::build(),
         Verb::Eval(options) => eval::run(&options),
@@ -93,9 +95,13 @@ fn main() -> ExitCode {
 }
 
 fn test() -> Result<()> {
-    Plan::default().prepare()?;
-    setup::programs(&TOOLS)?;
-    setup::binaries(false)?;
+    setup::require_root()?;
+    // Downloads leave the cores idle.
+    std::thread::scope(|scope| {
+        let tools = || setup::programs(&[&TOOLS[..], &browser::PROGRAMS, &guest::PROGRAMS].concat());
+        let fetched = scope.spawn(move || tools().and_then(|()| Plan::default().prepare()));
+        setup::binaries(false).and(fetched.join().ok().context("the set-up has panicked")?)
+    })?;
     let mut test = cargo();
     test.args(["test", "--workspace", "--no-fail-fast", "--", "--include-ignored"]);
     if std::env::var_os("HADOOPWATCH_PUBLIC_DATA").is_none() {
@@ -103,25 +109,4 @@ fn test() -> Result<()> {
         test.args(["--skip", "public_data_"]);
     }
     test.run().and(kernels::run())
-}
-
-fn bench() -> Result<()> {
-    setup::require_root()?;
-    setup::binaries(true)?;
-    cargo().args(["bench", "--workspace", "--bench", "memory"]).run()
-}
-
-fn lab(plan: &Plan) -> Result<()> {
-    plan.prepare()?;
-    setup::binaries(false)?;
-    let lab = Lab::start(plan)?;
-    eprintln!(
-        "\nThis is the master. Try:
-  hadoop job Generate visits 100000000 1 /in
-  hadoop job Aggregation -Dmapred.reduce.tasks=4 /in /out
-  hadoopwatch flows --controller $CONTROLLER
-  on worker1 ls logs\n"
-    );
-    lab.on(MASTER, "bash").arg("--norc").status()?;
-    Ok(())
 }

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::shell::{Run, cargo, step, target};
+use crate::shell::{Run, cargo, cargo_release, step, target};
 
 pub fn require_root() -> Result<()> {
     ensure!(rustix::process::geteuid().is_root(), "this needs root: it loads eBPF and makes network namespaces");
@@ -68,6 +68,8 @@ fn installed_jdk(prefix: &str) -> Option<PathBuf> {
 
 /// Builds with the selection that `cargo test` uses, so that the two share their work.
 pub fn binaries(optimised: bool) -> Result<()> {
-    let selection: &[&str] = if optimised { &["--release", "--bins", "--examples"] } else { &["--all-targets"] };
-    cargo().args(["build", "--workspace"]).args(selection).run()
+    match optimised {
+        true => cargo_release("build").args(["--bins", "--example", "forecast_history"]).run(),
+        false => cargo().args(["build", "--workspace", "--bins", "--examples", "--tests"]).run(),
+    }
 }

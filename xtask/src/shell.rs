@@ -22,6 +22,23 @@ pub fn binary(name: &str) -> PathBuf {
     target().join("debug").join(name)
 }
 
+/// Where the static, optimised build is. It is what is packaged, and what is measured.
+pub fn release() -> PathBuf {
+    target().join(host()).join("release")
+}
+
+fn host() -> String {
+    format!("{}-unknown-linux-gnu", std::env::consts::ARCH)
+}
+
+/// `verb` for that build. Naming the target keeps the flag from build scripts and macros, which cannot be static.
+pub fn cargo_release(verb: &str) -> Command {
+    let (mut cargo, host) = (cargo(), host());
+    cargo.args([verb, "--workspace", "--profile", "release", "--target", &host]);
+    cargo.args(["--config", &format!("target.{host}.rustflags=['-Ctarget-feature=+crt-static']")]);
+    cargo
+}
+
 pub fn cargo() -> Command {
     let mut cargo = Command::new("cargo");
     cargo.current_dir(workspace());

@@ -5,6 +5,7 @@ use aya_ebpf::maps::LruHashMap;
 use aya_ebpf::programs::TracePointContext;
 
 use crate::kernel::{self, File, Syscall};
+use crate::threads::{self, IN_CALL};
 
 #[repr(u32)]
 #[derive(Clone, Copy)]
@@ -43,8 +44,10 @@ static CALLS: LruHashMap<u32, Call> = LruHashMap::with_max_entries(8192, 0);
 #[inline(always)]
 pub fn remember(context: &TracePointContext, call: Call) {
     let _ = CALLS.insert(kernel::thread(), Call { number: context.number(), ..call }, 0);
+    threads::set(IN_CALL);
 }
 
+/// For a thread that is [`IN_CALL`].
 #[inline(always)]
 pub fn take(context: &TracePointContext) -> Option<Call> {
     let thread = kernel::thread();

@@ -3,7 +3,7 @@
 #![expect(unsafe_code, reason = "BPF helpers and map values are raw pointers")]
 
 use aya_ebpf::EbpfContext;
-use aya_ebpf::helpers::generated::{bpf_get_current_task, bpf_ktime_get_ns};
+use aya_ebpf::helpers::generated::{bpf_get_current_task, bpf_get_current_task_btf, bpf_ktime_get_ns};
 use aya_ebpf::helpers::{
     bpf_get_current_pid_tgid, bpf_probe_read_kernel, bpf_probe_read_kernel_str_bytes, bpf_probe_read_user,
     bpf_probe_read_user_str_bytes,
@@ -124,6 +124,25 @@ impl Syscall for TracePointContext {
     }
 }
 
+/// The size and the address of the calling process's table of descriptors.
+#[inline(always)]
+fn descriptors() -> Option<(u32, u64)> {
+    let Offsets { task_files, files_fdt, fdtable_max_fds, fdtable_fd, .. } = *offsets();
+    if settings().has_typed_task == 0 {
+        // SAFETY: the helper takes no arguments.
+        let table = field(field(unsafe { bpf_get_current_task() }, task_files), files_fdt);
+        return Some((field(table, fdtable_max_fds), field(table, fdtable_fd)));
+    }
+    // SAFETY: the verifier checks each of these loads against the kernel's types, and makes a bad one read as zero.
+    unsafe {
+        let follow = |from: *const u8, offset: u32| {
+            Some(from.add(offset as usize).cast::<*const u8>().read_volatile()).filter(|to| !to.is_null())
+        };
+        let table = follow(follow(bpf_get_current_task_btf().cast(), task_files)?, files_fdt)?;
+        Some((table.add(fdtable_max_fds as usize).cast::<u32>().read_volatile(), follow(table, fdtable_fd)? as u64))
+    }
+}
+
 /// The address of a `struct file`.
 #[derive(Clone, Copy)]
 pub struct File(pub u64);
@@ -132,14 +151,10 @@ impl File {
     /// What a descriptor of the calling process refers to.
     #[inline(always)]
     pub fn of(descriptor: u64) -> Option<Self> {
-        // SAFETY: the helper takes no arguments.
-        let task = unsafe { bpf_get_current_task() };
-        let table = field(field(task, offsets().task_files), offsets().files_fdt);
-        let descriptor = descriptor as u32;
-        if descriptor >= field(table, offsets().fdtable_max_fds) {
+        let ((count, files), descriptor) = (descriptors()?, descriptor as u32);
+        if descriptor >= count {
             return None;
         }
-        let files: u64 = field(table, offsets().fdtable_fd);
         let file = field(files.wrapping_add(u64::from(descriptor) * 8), 0);
         (file != 0).then_some(Self(file))
     }

@@ -22,6 +22,7 @@ mod kernel;
 mod marks;
 mod renames;
 mod report;
+mod threads;
 mod transfers;
 mod watched;
 
@@ -31,6 +32,7 @@ use hadoopwatch_ebpf::{Kind, ROOT_BITS, interest};
 
 use crate::calls::{Call, Verb};
 use crate::kernel::{File, Syscall, settings};
+use crate::threads::{APPENDING, HAS_UNSENT, IN_CALL};
 
 #[tracepoint]
 fn opened(context: TracePointContext) {
@@ -47,10 +49,17 @@ fn opened(context: TracePointContext) {
 #[tracepoint]
 fn enter_write(context: TracePointContext) {
     let Some(file) = File::of(context.argument(0)) else { return };
-    if file.inode().is_socket() {
-        transfers::socket_written(file);
-    } else if watched::verdict(file).is_some_and(|verdict| verdict.interest & interest::APPEND != 0) {
-        calls::remember(&context, Call::on(Verb::Append, file));
+    if watched::verdict(file).is_some_and(|verdict| verdict.interest & interest::APPEND != 0) {
+        let descriptor = u16::try_from(context.argument(0) + 1).ok().filter(|bits| *bits <= APPENDING);
+        threads::take(APPENDING);
+        if !descriptor.is_some_and(threads::set) {
+            calls::remember(&context, Call::on(Verb::Append, file));
+        }
+    } else if threads::take(HAS_UNSENT) != 0 {
+        match file.inode().is_socket() {
+            true => transfers::socket_written(file),
+            false => _ = threads::set(HAS_UNSENT),
+        }
     }
 }
 
@@ -106,9 +115,12 @@ fn enter_sendfile(context: TracePointContext) {
 
 #[tracepoint]
 fn enter_close(context: TracePointContext) {
-    let Some(file) = File::of(context.argument(0)).filter(|file| file.inode().is_regular()) else { return };
-    transfers::closed(file);
-    if file.is_writable() && watched::root_of(file.dentry()).is_some() {
+    let Some(file) = File::of(context.argument(0)) else { return };
+    let inode = file.inode();
+    if !watched::is_ignored(inode) {
+        transfers::closed(file);
+    }
+    if file.is_writable() && inode.is_regular() && watched::root_of(file.dentry()).is_some() {
         renames::closed(file);
         if watched::interest_in(file.dentry()) & interest::PUBLISH != 0 {
             report::file(Kind::Closed, file.dentry());
@@ -128,7 +140,13 @@ fn enter_renameat(context: TracePointContext) {
 
 #[tracepoint]
 fn leave(context: TracePointContext) {
-    let Some(call) = calls::take(&context) else { return };
+    let bits = threads::take(IN_CALL | APPENDING);
+    if bits & APPENDING != 0
+        && let Some(log) = File::of(u64::from(bits & APPENDING) - 1)
+    {
+        watched::appended(log);
+    }
+    let Some(call) = (bits & IN_CALL != 0).then(|| calls::take(&context)).flatten() else { return };
     let Ok(result) = u64::try_from(context.result()) else { return };
     match call.verb {
         Verb::Append => watched::appended(File(call.subject)),
@@ -138,6 +156,10 @@ fn leave(context: TracePointContext) {
         Verb::Read | Verb::Sendfile => {}
     }
 }
+
+/// What a hook costs by itself is measured with this.
+#[tracepoint]
+fn nothing(_: TracePointContext) {}
 
 #[classifier]
 fn mark(packet: TcContext) -> i32 {

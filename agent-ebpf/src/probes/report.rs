@@ -5,10 +5,15 @@ use aya_ebpf::maps::{PerCpuArray, RingBuf};
 use hadoopwatch_ebpf::{Header, Kind, MAX_DEPTH, MAX_PATH, Transfer};
 
 use crate::kernel::{self, Dentry};
-use crate::watched;
+use crate::{marks, watched};
 
 /// The longest name, and its NUL.
 const NAME: usize = 256;
+/// The kernel's flags for a record, and for questions to the ring.
+const NO_WAKEUP: u64 = 1;
+const FORCE_WAKEUP: u64 = 2;
+const UNREAD_BYTES: u64 = 0;
+const RING_BYTES: u64 = 1;
 
 /// The agent chooses the size.
 #[map]
@@ -68,7 +73,12 @@ fn submit(draft: &mut Draft, kind: Kind, root: u32) -> bool {
     draft.header.root = root;
     draft.header.time_ns = kernel::now_ns();
     let used = kernel::opaque(&draft.used);
-    let sent = used <= MAX_PATH && RECORDS.output::<[u8]>(kernel::prefix(draft, size_of::<Header>() + used), 0).is_ok();
+    // A transfer forecasts nothing, so unless the optimizer wants it, it waits for the agent's next look.
+    let may_wait = matches!(kind, Kind::Sending | Kind::Sent) && !marks::is_on();
+    let flags =
+        if may_wait && RECORDS.query(UNREAD_BYTES) < RECORDS.query(RING_BYTES) / 4 { NO_WAKEUP } else { FORCE_WAKEUP };
+    let sent =
+        used <= MAX_PATH && RECORDS.output::<[u8]>(kernel::prefix(draft, size_of::<Header>() + used), flags).is_ok();
     if !sent && let Some(dropped) = kernel::entry(DROPPED.get_ptr_mut(0)) {
         *dropped += 1;
     }

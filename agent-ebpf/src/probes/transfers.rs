@@ -9,6 +9,7 @@ use hadoopwatch_ebpf::{Kind, Transfer};
 
 use crate::calls::Call;
 use crate::kernel::{self, File};
+use crate::threads::{self, HAS_UNSENT};
 use crate::{marks, report};
 
 const PROGRESS_EVERY_NS: u64 = 200_000_000;
@@ -49,6 +50,7 @@ pub fn moved(call: &Call, bytes: u64) {
         connect(file, run, File(call.other));
     } else if bytes > 0 {
         let _ = UNSENT.insert(kernel::thread(), file.0, 0);
+        threads::set(HAS_UNSENT);
     }
 }
 
@@ -76,6 +78,7 @@ pub fn will_send(file: File, offset: u64, socket: File) {
     }
 }
 
+/// For a thread that [`HAS_UNSENT`].
 #[inline(always)]
 pub fn socket_written(socket: File) {
     let thread = kernel::thread();

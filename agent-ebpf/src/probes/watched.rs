@@ -1,23 +1,28 @@
 //! Decides whether a file is watched: by its name, and by the folders above it.
 
 use aya_ebpf::macros::map;
-use aya_ebpf::maps::{HashMap, LruHashMap};
+use aya_ebpf::maps::{Array, HashMap, LruHashMap};
 use aya_ebpf::programs::TracePointContext;
 use aya_log_ebpf::{debug, error};
 use hadoopwatch_ebpf::{Kind, MAX_DEPTH, MAX_ROOTS};
 
-use crate::kernel::{self, Dentry, File, settings};
+use crate::kernel::{self, Dentry, File, Inode, settings};
 use crate::report;
 
-/// A root's number, by its inode's address, which lasts because the agent holds the folder open.
+/// A root's number, by its dentry's address, which lasts because the agent holds the folder open.
 /// Device and inode number would not do: btrfs subvolumes share them.
 #[map]
 static ROOTS: HashMap<u64, u32> = HashMap::with_max_entries(MAX_ROOTS, 0);
 
-/// By the inode's address. It is only a cache: a miss decides again, which is how descriptors
+/// Of watched files, by the inode's address. It is only a cache: a miss decides again, which is how descriptors
 /// from before the agent's start are picked up, and why no entry needs removing.
 #[map]
 static VERDICTS: LruHashMap<u64, Verdict> = LruHashMap::with_max_entries(16384, 0);
+
+/// The addresses of inodes that are not watched, each in the slot of its hash. Most calls end here.
+#[map]
+static IGNORED: Array<u64> = Array::with_max_entries(1 << IGNORED_BITS, 0);
+const IGNORED_BITS: u32 = 14;
 
 #[repr(C)]
 pub struct Verdict {
@@ -28,7 +33,7 @@ pub struct Verdict {
 
 #[inline(always)]
 pub fn add_root(context: &TracePointContext, folder: Dentry, root: u32) {
-    if ROOTS.insert(folder.inode().0, root, 0).is_err() {
+    if ROOTS.insert(folder.0, root, 0).is_err() {
         error!(context, "no room for watched folder {}", root);
         return;
     }
@@ -38,7 +43,7 @@ pub fn add_root(context: &TracePointContext, folder: Dentry, root: u32) {
 
 #[inline(always)]
 pub fn root_at(folder: Dentry) -> Option<u32> {
-    kernel::entry(ROOTS.get_ptr_mut(folder.inode().0)).copied()
+    kernel::entry(ROOTS.get_ptr_mut(folder.0)).copied()
 }
 
 #[inline(always)]
@@ -72,33 +77,49 @@ pub fn interest_in(file: Dentry) -> u32 {
 }
 
 #[inline(always)]
-fn decide(file: File) -> u32 {
+fn slot(inode: Inode) -> Option<&'static mut u64> {
+    kernel::entry(IGNORED.get_ptr_mut((inode.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - IGNORED_BITS)) as u32))
+}
+
+#[inline(always)]
+pub fn is_ignored(inode: Inode) -> bool {
+    slot(inode).is_some_and(|slot| *slot == inode.0)
+}
+
+/// Decides, and notes the verdict.
+#[inline(always)]
+fn decide(file: File, inode: Inode) -> u32 {
     let dentry = file.dentry();
-    let interest = interest_in(dentry);
-    if interest != 0 && file.inode().is_regular() && root_of(dentry).is_some() { interest } else { 0 }
+    let (interest, slot) = (interest_in(dentry), slot(inode));
+    if interest != 0 && inode.is_regular() && root_of(dentry).is_some() {
+        let _ = VERDICTS.insert(inode.0, Verdict { interest, signalled: 0 }, 0);
+        slot.filter(|slot| **slot == inode.0).into_iter().for_each(|slot| *slot = 0);
+        return interest;
+    }
+    if let Some(slot) = slot.filter(|slot| **slot != inode.0) {
+        *slot = inode.0;
+        if VERDICTS.get_ptr(inode.0).is_some() {
+            let _ = VERDICTS.remove(inode.0);
+        }
+    }
+    0
 }
 
 /// Decides afresh, since the inode's address may have been another file's, or the file has moved.
 #[inline(always)]
 pub fn opened(file: File) -> u32 {
-    let (inode, interest) = (file.inode().0, decide(file));
-    if interest != 0 || VERDICTS.get_ptr(inode).is_some() {
-        let _ = VERDICTS.insert(inode, Verdict { interest, signalled: 0 }, 0);
-    }
-    interest
+    decide(file, file.inode())
 }
 
+/// `None` for a file that is not watched.
 #[inline(always)]
 pub fn verdict(file: File) -> Option<&'static mut Verdict> {
     let inode = file.inode();
-    if let Some(known) = kernel::entry(VERDICTS.get_ptr_mut(inode.0)) {
-        return Some(known);
-    }
-    if !inode.is_regular() {
+    if is_ignored(inode) {
         return None;
     }
-    let _ = VERDICTS.insert(inode.0, Verdict { interest: decide(file), signalled: 0 }, 0);
-    kernel::entry(VERDICTS.get_ptr_mut(inode.0))
+    let known = || kernel::entry(VERDICTS.get_ptr_mut(inode.0));
+    known().or_else(|| (decide(file, inode) != 0).then(known)?)
 }
 
 #[inline(always)]

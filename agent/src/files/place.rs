@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
-use rustix::fs::OFlags;
+use rustix::fs::{OFlags, Stat};
 
 #[derive(Debug)]
 pub struct Root {
@@ -26,6 +26,12 @@ impl Root {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// Whether its path still leads to it.
+    pub fn is_in_place(&self) -> bool {
+        let identity = |stat: Stat| (stat.st_dev, stat.st_ino);
+        rustix::fs::stat(&self.path).map(identity) == rustix::fs::fstat(self).map(identity)
     }
 
     pub fn place(self: &Arc<Self>, relative: impl AsRef<Path>) -> Place {

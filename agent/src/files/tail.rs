@@ -1,7 +1,7 @@
 //! Follows one log through appends, rotations and truncations, and gives each line once.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 
 use rustix::fs::{SeekFrom, seek};
@@ -37,6 +37,15 @@ impl Tail {
     pub fn near_end(place: Place, bytes: u64) -> io::Result<Self> {
         let lines = Lines::after(place.open()?.metadata()?.len().saturating_sub(bytes));
         Ok(Self { place, file: None, progress: Progress { lines, mark: Vec::new() } })
+    }
+
+    /// The same as [`Self::advance`], but it does not look for a rotation while the file that it holds has news.
+    pub fn advance_quickly(&mut self, each: &mut dyn FnMut(Position, Line<'_>)) -> io::Result<bool> {
+        let before = self.progress.lines.offset;
+        match self.file.as_ref().map(|held| self.progress.read(held, each)).transpose()? {
+            Some(has_more) if self.progress.lines.offset != before => Ok(has_more),
+            _ => self.advance(each),
+        }
     }
 
     /// Reads what is new, and says whether there may be more.
@@ -90,22 +99,21 @@ fn is_marked(file: &File, mark: &[u8], end: u64) -> bool {
 }
 
 impl Progress {
-    fn read(&mut self, mut file: &File, each: &mut dyn FnMut(Position, Line<'_>)) -> io::Result<bool> {
+    fn read(&mut self, file: &File, each: &mut dyn FnMut(Position, Line<'_>)) -> io::Result<bool> {
         if !is_marked(file, &self.mark, self.lines.offset) {
             *self = Self::default();
         }
-        seek(file, SeekFrom::Start(self.lines.offset))?;
         let (mut chunk, mut taken) = ([0; CHUNK], 0);
         // A turn does not end within a long line, so one that is followed by a rest still gets on.
         while taken < TURN || self.lines.held_bytes() > CHUNK {
-            let length = file.read(&mut chunk)?;
-            if length == 0 {
-                return Ok(false);
-            }
+            let length = file.read_at(&mut chunk, self.lines.offset)?;
             taken += length;
             self.lines.feed(&chunk[..length], each);
             self.mark.extend(&chunk[length.saturating_sub(MARK)..length]);
             self.mark.drain(..self.mark.len().saturating_sub(MARK));
+            if length < CHUNK {
+                return Ok(false);
+            }
             // A sparse file can claim terabytes. So does a log that was truncated under a writer with no O_APPEND.
             if self.mark == [0; MARK] {
                 let data = match seek(file, SeekFrom::Data(self.lines.offset)) {

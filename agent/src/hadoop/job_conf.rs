@@ -1,42 +1,26 @@
 //! `job.xml`. It can hold secrets, so only the few settings named here are taken from it.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use hadoopwatch_proto::Job;
-use quick_xml::escape::unescape;
-use quick_xml::events::Event;
+
+use super::configuration;
 
 const MAX_TEXT: usize = 256;
 
 pub fn parse(file: &[u8]) -> Result<Job> {
-    let text = String::from_utf8_lossy(file);
-    let mut xml = quick_xml::Reader::from_str(&text);
-    let (mut job, mut name, mut is_whole) = (Job::default(), String::new(), false);
-    loop {
-        let at = xml.buffer_position();
-        let place = || format!("at byte {at}");
-        match xml.read_event().with_context(place)? {
-            Event::Start(tag) if tag.name().as_ref() == b"name" => {
-                name = xml.read_text(tag.name()).with_context(place)?.into_owned();
-            }
-            Event::Start(tag) if tag.name().as_ref() == b"value" => {
-                let value = xml.read_text(tag.name()).with_context(place)?;
-                let words = || unescape(value.trim()).ok().map(|words| words.chars().take(MAX_TEXT).collect());
-                match name.trim() {
-                    "mapreduce.job.name" | "mapred.job.name" => job.name = words(),
-                    "mapreduce.job.user.name" | "user.name" => job.user = words(),
-                    "mapreduce.job.queuename" | "mapred.job.queue.name" => job.queue = words(),
-                    "mapreduce.job.reduces" | "mapred.reduce.tasks" => job.reduces = value.trim().parse().ok(),
-                    "dfs.blocksize" | "dfs.block.size" => job.block_bytes = bytes(value.trim()),
-                    "dfs.replication" => job.replicas = value.trim().parse().ok(),
-                    _ => {}
-                }
-            }
-            Event::End(tag) => is_whole = tag.name().as_ref() == b"configuration",
-            Event::Eof => break,
+    let mut job = Job::default();
+    configuration::parse(&String::from_utf8_lossy(file), |name, value| {
+        let words = || Some(value.chars().take(MAX_TEXT).collect());
+        match name {
+            "mapreduce.job.name" | "mapred.job.name" => job.name = words(),
+            "mapreduce.job.user.name" | "user.name" => job.user = words(),
+            "mapreduce.job.queuename" | "mapred.job.queue.name" => job.queue = words(),
+            "mapreduce.job.reduces" | "mapred.reduce.tasks" => job.reduces = value.parse().ok(),
+            "dfs.blocksize" | "dfs.block.size" => job.block_bytes = bytes(value),
+            "dfs.replication" => job.replicas = value.parse().ok(),
             _ => {}
         }
-    }
-    ensure!(is_whole, "truncated: it does not end with </configuration>");
+    })?;
     Ok(job)
 }
 

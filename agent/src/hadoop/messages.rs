@@ -20,6 +20,10 @@ const OF_DAEMONS: [&[Message]; 4] =
 static IN_JOB_LOGS: LazyLock<Table<Log>> = LazyLock::new(|| Table::new(&OF_JOBS));
 static IN_OTHER_LOGS: LazyLock<Table<Log>> = LazyLock::new(|| Table::new(&[&OF_JOBS[..], &OF_DAEMONS].concat()));
 
+pub fn marks() -> impl Iterator<Item = &'static str> {
+    IN_OTHER_LOGS.marks()
+}
+
 /// What a log's path says about the lines in it.
 pub struct Log {
     is_a_jobs: bool,
@@ -52,18 +56,9 @@ impl Log {
         }
         self.line = crc32fast::hash(line);
         let mut facts = table.parse(line, self)?;
-        facts.retain(|fact| !self.is_a_jobs || subject(fact) == self.job.as_ref());
+        // One job is not believed about another.
+        facts.retain(|fact| !self.is_a_jobs || fact.job().is_some_and(|job| Some(job) == self.job.as_deref()));
         Ok(facts)
-    }
-}
-
-/// The job that a fact from a job's log is about. One job is not believed about another.
-fn subject(fact: &Fact) -> Option<&String> {
-    match fact {
-        Fact::Job(fact) => Some(&fact.job),
-        Fact::Attempt(fact) => Some(&fact.job),
-        Fact::Split(fact) => Some(&fact.job),
-        _ => None,
     }
 }
 

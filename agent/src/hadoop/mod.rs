@@ -1,6 +1,7 @@
 //! Hadoop's files: a module for each format, and which of them a path calls for.
 
 mod application_master;
+pub mod configuration;
 mod data_node;
 mod ids;
 mod index;
@@ -21,7 +22,7 @@ use hadoopwatch_proto::{BlockOpened, BlockRead, Fact, Fetch, Job, Output, Split}
 
 use self::ids::AttemptId;
 pub use self::ids::is_writable_by_jobs;
-pub use self::messages::Log;
+pub use self::messages::{Log, marks};
 pub use self::splits::piece;
 use crate::activity::What;
 use crate::files::Place;

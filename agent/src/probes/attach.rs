@@ -3,10 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use aya::programs::{Program, TracePoint};
+use aya::programs::{ProgramType, TracePoint};
+use aya::sys::{BpfHelper, is_helper_supported};
 use aya::{Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
-use hadoopwatch_ebpf::{MAX_RULES, Rule, Settings};
+use hadoopwatch_ebpf::{MAX_RULES, Rule, Settings, THREADS_PER_SLOT};
 use hadoopwatch_proto::MAX_MARKS;
 use rustix::mount::{MountFlags, MountPropagationFlags};
 use rustix::thread::{CapabilitySet, UnshareFlags};
@@ -51,22 +52,39 @@ pub fn attach(
     require_privileges()?;
     ensure!(rules.len() <= MAX_RULES, "the probes take at most {MAX_RULES} rules");
     let rules = std::array::from_fn(|at| rules.get(at).copied().unwrap_or(Rule::IGNORE));
-    let settings = Settings { secret, is_marking: is_marking.into(), offsets: offsets::of_running_kernel()?, rules };
+    let has_typed_task =
+        is_helper_supported(ProgramType::TracePoint, BpfHelper::BPF_FUNC_get_current_task_btf).unwrap_or(false);
+    let settings = Settings {
+        secret,
+        is_marking: is_marking.into(),
+        has_typed_task: has_typed_task.into(),
+        offsets: offsets::of_running_kernel()?,
+        rules,
+    };
     let marks = if is_marking { MAX_MARKS as u32 } else { 1 };
     let mut programs = EbpfLoader::new()
         .override_global("SETTINGS", settings.as_bytes(), true)
         .map_max_entries("RECORDS", ring_bytes)
+        .map_max_entries("THREADS", most_threads().div_ceil(THREADS_PER_SLOT))
         .map_max_entries("MARKS", marks)
         .map_max_entries("BINDINGS", marks)
         .load(OBJECT)
         .context("the kernel refused the probes' maps")?;
     let logger = EbpfLogger::init(&mut programs)?;
-    for (name, program) in programs.programs_mut() {
-        let Program::TracePoint(program) = program else { continue };
-        program.load().with_context(|| format!("the kernel refused the probe {name}"))?;
-    }
-    hook(&mut programs)?;
+    hook(&mut programs, |name| name)?;
     Ok((programs, logger))
+}
+
+/// Puts a program that does nothing on each of the probes' hooks, as a baseline for their cost.
+pub fn attach_empty() -> Result<Ebpf> {
+    let mut programs = EbpfLoader::new().load(OBJECT)?;
+    hook(&mut programs, |_| "nothing")?;
+    Ok(programs)
+}
+
+fn most_threads() -> u32 {
+    let limit = std::fs::read_to_string("/proc/sys/kernel/pid_max").unwrap_or_default();
+    limit.trim().parse().unwrap_or(1 << 15)
 }
 
 fn require_privileges() -> Result<()> {
@@ -83,7 +101,7 @@ fn require_privileges() -> Result<()> {
     Ok(())
 }
 
-fn hook(programs: &mut Ebpf) -> Result<()> {
+fn hook(programs: &mut Ebpf, choose: fn(&'static str) -> &'static str) -> Result<()> {
     let tracefs = find_tracefs()?;
     for (call, entry, exit) in HOOKS {
         let exists = Path::new(tracefs).join(format!("events/syscalls/sys_enter_{call}")).exists();
@@ -93,8 +111,11 @@ fn hook(programs: &mut Ebpf) -> Result<()> {
         ensure!(exists, "this kernel has no tracepoint for {call}; it must be built with CONFIG_FTRACE_SYSCALLS");
         // Exits first, so that no entry is noted without its exit being seen.
         for (side, name) in [("exit", exit), ("enter", entry)] {
-            let Some(name) = name else { continue };
+            let Some(name) = name.map(choose) else { continue };
             let program: &mut TracePoint = programs.program_mut(name).context("a probe is missing")?.try_into()?;
+            if program.fd().is_err() {
+                program.load().with_context(|| format!("the kernel refused the probe {name}"))?;
+            }
             let tracepoint = format!("sys_{side}_{call}");
             program.attach("syscalls", &tracepoint).with_context(|| format!("cannot attach to {tracepoint}"))?;
         }

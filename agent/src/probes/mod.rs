@@ -22,10 +22,14 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::SeekFrom;
 use zerocopy::TryFromBytes;
 
+pub use self::attach::attach_empty;
 pub use self::marker::Marker;
 use crate::activity::{Activity, Source, TURN, What};
 use crate::clock::from_monotonic;
 use crate::files::Root;
+
+/// A transfer's records wake nobody, so the ring is looked at this often.
+const LOOK_EVERY: Duration = Duration::from_millis(250);
 
 /// Attached programs. Dropping this, or the death of the process, detaches them.
 pub struct Probes {
@@ -114,7 +118,7 @@ impl Source for Probes {
     fn wait(&mut self, limit: Duration) -> Result<Vec<Activity>> {
         if self.early.is_empty() {
             let mut waiting = [PollFd::new(&self.records, PollFlags::IN), PollFd::new(&self.logger, PollFlags::IN)];
-            match poll(&mut waiting, Some(&Timespec::try_from(limit)?)) {
+            match poll(&mut waiting, Some(&Timespec::try_from(limit.min(LOOK_EVERY))?)) {
                 Ok(_) | Err(rustix::io::Errno::INTR) => {}
                 Err(error) => return Err(error).context("cannot wait for the probes"),
             }

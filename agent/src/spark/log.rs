@@ -41,6 +41,10 @@ const DAEMONS: &[Message] = &[Message {
 static TABLE: LazyLock<Table<Log>> =
     LazyLock::new(|| Table::new(&[TASKS, driver::MESSAGES, executor::MESSAGES, DAEMONS]));
 
+pub fn marks() -> impl Iterator<Item = &'static str> {
+    TABLE.marks()
+}
+
 pub struct Log {
     is_a_jobs: bool,
     /// A log in an application's folder is believed about no other.

@@ -13,7 +13,7 @@ use hadoopwatch_proto::{Fact, Fetch, Output};
 
 use self::ids::ShuffleFile;
 pub use self::ids::{Stores, is_writable_by_jobs};
-pub use self::log::Log;
+pub use self::log::{Log, marks};
 use crate::activity::What;
 use crate::files::Place;
 use crate::probes::{Rule, interest};

@@ -1,10 +1,15 @@
-//! Prints rows. Names come from users' jobs, so no format lets them act as anything but text.
+//! Prints rows as they come, in one of three formats.
 
 use std::io::{self, Write};
 
-use comfy_table::{CellAlignment, Table, presets};
 use serde::Serialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
+use unicode_width::UnicodeWidthStr;
+
+use super::columns::{fields, heading, plain, readable};
+
+/// A table is laid out this many rows at a time, so that a long one need not be held.
+const PAGE: usize = 10_000;
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Format {
@@ -14,67 +19,84 @@ pub enum Format {
 }
 
 impl Format {
-    /// `blank` supplies the columns' names even when there are no rows.
-    pub fn write<T: Serialize>(self, blank: &T, rows: &[T], mut out: impl Write) -> io::Result<()> {
-        let header: Vec<String> = fields(blank)?.into_iter().map(|(name, _)| name).collect();
-        match self {
-            Self::Json => rows.iter().try_for_each(|row| writeln!(out, "{}", serde_json::to_string(row)?))?,
-            Self::Csv => {
-                let mut csv = csv::Writer::from_writer(Vec::new());
-                csv.write_record(&header)?;
-                rows.iter().try_for_each(|row| csv.write_record(fields(row)?.values().map(csv_cell)))?;
-                out.write_all(&csv.into_inner().map_err(|error| error.into_error())?)?;
-            }
-            Self::Table => {
-                let mut table = Table::new();
-                table.load_preset(presets::NOTHING).set_header(header.iter().map(|name| name.to_uppercase()));
-                for row in rows {
-                    let row = fields(row)?;
-                    table.add_row(row.values().map(table_cell));
-                    for (column, _) in table.column_iter_mut().zip(row.values()).filter(|(_, value)| value.is_number())
-                    {
-                        column.set_cell_alignment(CellAlignment::Right);
-                    }
-                }
-                for column in table.column_iter_mut() {
-                    column.set_padding((0, 2));
-                }
-                writeln!(out, "{}", table.trim_fmt())?;
-            }
-        }
-        out.flush()
+    pub fn write<T: Serialize>(self, blank: &T, rows: &[T], out: impl Write) -> io::Result<()> {
+        let mut printer = Printer::new(self, blank, out)?;
+        rows.iter().try_for_each(|row| printer.print(row))?;
+        printer.flush()
     }
 }
 
-fn fields(row: &impl Serialize) -> io::Result<Map<String, Value>> {
-    Ok(serde_json::from_value(serde_json::to_value(row)?)?)
+pub struct Printer<W> {
+    format: Format,
+    out: W,
+    names: Vec<String>,
+    /// Of each column as last printed: its width, and whether it has numbers. Empty before the header.
+    layout: Vec<(usize, bool)>,
+    /// Each cell's text, and whether it is a number.
+    page: Vec<Vec<(String, bool)>>,
 }
 
-fn table_cell(value: &Value) -> String {
-    match value {
-        Value::Null => "-".to_owned(),
-        Value::String(text) => without_controls(text),
-        Value::Number(number) if number.is_f64() => format!("{:.4}", number.as_f64().unwrap_or_default()),
-        other => other.to_string(),
+impl<W: Write> Printer<W> {
+    /// `blank` supplies the columns' names even when there are no rows.
+    pub fn new(format: Format, blank: &impl Serialize, out: W) -> io::Result<Self> {
+        Ok(Self { format, out, names: fields(blank)?.keys().cloned().collect(), layout: Vec::new(), page: Vec::new() })
+    }
+
+    pub fn print(&mut self, row: &impl Serialize) -> io::Result<()> {
+        let text = match self.format {
+            Format::Json => return writeln!(self.out, "{}", serde_json::to_string(row)?),
+            Format::Csv => |_: &str, value: &Value| csv_cell(value),
+            Format::Table => readable,
+        };
+        self.page.push(fields(row)?.iter().map(|(name, value)| (text(name, value), value.is_number())).collect());
+        if self.page.len() < PAGE { Ok(()) } else { self.flush() }
+    }
+
+    pub fn flush(&mut self) -> io::Result<()> {
+        match self.format {
+            Format::Json => {}
+            Format::Csv => self.write_csv()?,
+            Format::Table => self.write_table()?,
+        }
+        self.page.clear();
+        self.out.flush()
+    }
+
+    fn write_csv(&mut self) -> io::Result<()> {
+        // Through a buffer, so that a closed pipe keeps its kind of error.
+        let mut csv = csv::Writer::from_writer(Vec::new());
+        if self.layout.is_empty() {
+            csv.write_record(&self.names)?;
+            self.layout.resize(self.names.len(), (0, false));
+        }
+        self.page.iter().try_for_each(|row| csv.write_record(row.iter().map(|(text, _)| text)))?;
+        self.out.write_all(&csv.into_inner().map_err(|error| error.into_error())?)
+    }
+
+    /// The header comes again whenever a column has to widen.
+    fn write_table(&mut self) -> io::Result<()> {
+        let header: Vec<_> = self.names.iter().map(|name| (heading(name), false)).collect();
+        let mut layout = self.layout.clone();
+        layout.resize(header.len(), (0, false));
+        for (column, (text, is_number)) in self.page.iter().chain([&header]).flat_map(|row| row.iter().enumerate()) {
+            layout[column] = (layout[column].0.max(text.width()), layout[column].1 || *is_number);
+        }
+        for row in (layout != self.layout).then_some(&header).into_iter().chain(&self.page) {
+            let cells = row.iter().zip(&layout).map(|((text, _), (width, has_numbers))| {
+                let gap = " ".repeat(width - text.width());
+                if *has_numbers { gap + text } else { text.clone() + &gap }
+            });
+            writeln!(self.out, "{}", cells.collect::<Vec<_>>().join("  ").trim_end())?;
+        }
+        self.layout = layout;
+        Ok(())
     }
 }
 
 fn csv_cell(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        // A spreadsheet would run it as a formula.
-        Value::String(text) if text.trim_start().starts_with(['=', '+', '-', '@']) => {
-            format!("'{}", without_controls(text))
-        }
-        Value::String(text) => without_controls(text),
-        other => other.to_string(),
-    }
-}
-
-fn without_controls(text: &str) -> String {
-    text.chars()
-        .map(|letter| if letter.is_control() { letter.escape_default().to_string() } else { letter.into() })
-        .collect()
+    // A spreadsheet would run it.
+    let is_formula = value.as_str().is_some_and(|text| text.trim_start().starts_with(['=', '+', '-', '@']));
+    format!("{}{}", if is_formula { "'" } else { "" }, plain(value).unwrap_or_default())
 }
 
 #[cfg(test)]
@@ -98,7 +120,12 @@ mod tests {
     }
 
     #[test]
-    fn no_rows_still_have_a_header() {
+    fn there_is_one_header_for_no_rows_and_for_many_pages() {
         assert_eq!(printed(Format::Csv, &[]), "name,lead\n");
+        let rows = vec![json!({"name": "b", "lead": 1}); 2 * PAGE + 1];
+        assert_eq!(
+            [Format::Csv, Format::Table].map(|format| printed(format, &rows).lines().count()),
+            [2 * PAGE + 2; 2]
+        );
     }
 }

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 
 use super::output::Format;
-use super::source::{self, replay};
 use crate::forecast::Forecaster;
 use crate::optimizer::{Fabric, Grouping, PolicyName, TAIL};
+use crate::replay::Input;
 use crate::simulator::report::{self, Outcome, Summary};
 use crate::simulator::{self, recorded, trace};
 use crate::topology::TopologyOptions;
@@ -56,12 +56,12 @@ impl Simulate {
         ensure!(self.summary || self.policy.len() == 1, "several policies need --summary");
         let policies = self.policy.iter().map(|name| Ok((name, name.build(self.k)?))).collect::<Result<Vec<_>>>()?;
         let (topology, mut forecaster) = (self.network.load()?, Forecaster::default());
-        let (name, mut input) = source::open(&self.trace)?;
+        let Input { name, content: mut input } = Input::open(&self.trace)?;
         let mut head = Vec::new();
         input.by_ref().take(SNIFFED).read_to_end(&mut head).context(name.clone())?;
-        let (is_recording, input) = (head.contains(&b'{'), head.chain(input));
+        let (is_recording, input) = (head.contains(&b'{'), io::Cursor::new(head).chain(input));
         let workload = if is_recording {
-            replay(&name, input, &mut |entry| forecaster.handle(&entry))?;
+            Input { name: name.clone(), content: Box::new(input) }.replay(&mut |entry| forecaster.handle(&entry))?;
             recorded::workload(&forecaster, self.coflows.unwrap_or(Grouping::Reducer))
         } else {
             let text = io::read_to_string(input).context(name.clone())?;

@@ -1,87 +1,77 @@
-//! Where an answer comes from.
+//! Where an answer comes from: a controller, or recordings.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader};
-use std::path::{Path, PathBuf};
+use std::io;
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, ensure};
-use hadoopwatch_proto::recording::{self, Entry, Reader};
-use hadoopwatch_proto::views_client::ViewsClient;
-use hadoopwatch_proto::{Cells, MAX_MESSAGE, Question, View};
+use anyhow::{Result, ensure};
+use hadoopwatch_proto::{Cells, Change, Question, View};
 
 use super::remote::Remote;
-use crate::forecast::Forecaster;
-use crate::views;
+use crate::replay::{self, Input, Playback};
+use crate::topology::{Topology, TopologyOptions};
+use crate::views::changes::Differ;
+use crate::views::{self, Scope};
 
 /// A TeraSort in the lab, as `cargo xtask record` recorded it.
 const SAMPLE: &[u8] = include_bytes!("../../sample/terasort.jsonl");
+/// Of a recording that is followed.
+const STEP_US: i64 = 1_000_000;
 
 #[derive(Debug, clap::Args)]
+#[command(group = clap::ArgGroup::new("recorded").args(["input", "sample"]).conflicts_with("controller"))]
+#[command(mut_group("TopologyOptions", |network| network.requires("recorded")))]
 pub struct Source {
     #[command(flatten)]
-    remote: Remote,
+    pub(super) remote: Remote,
     /// Recordings, from `serve --record` or `hadoopwatch-agent scan`; - is stdin
-    #[arg(long, value_name = "RECORDING", num_args = 1.., conflicts_with = "controller")]
+    #[arg(long, value_name = "RECORDING", num_args = 1..)]
     input: Vec<PathBuf>,
     /// The built-in recording of a real TeraSort on four workers
-    #[arg(long, conflicts_with_all = ["controller", "input"])]
+    #[arg(long)]
     sample: bool,
+    #[command(flatten)]
+    network: TopologyOptions,
 }
 
 impl Source {
-    pub fn ask(&self, question: Question) -> Result<Vec<Cells>> {
-        if !self.sample && self.input.is_empty() {
-            return ask_controller(&self.remote, question);
+    pub fn ask(&self, question: Question, each: &mut dyn FnMut(Cells) -> io::Result<()>) -> Result<()> {
+        let Some((inputs, topology)) = self.recordings(&question)? else { return self.remote.ask(question, each) };
+        let (forecaster, mut printed) = (replay::forecaster(inputs, question.at_us)?, Ok(()));
+        views::answer(&Scope::new(&forecaster, &topology, question), &mut |row| {
+            if printed.is_ok() {
+                printed = each(row);
+            }
+        });
+        Ok(printed?)
+    }
+
+    /// Gives the rows that are new or changed, round by round. A recording is played to its end, without waiting.
+    pub fn follow(&self, question: Question, each: &mut dyn FnMut(Vec<Cells>) -> io::Result<()>) -> Result<()> {
+        let mut present = |changes: Vec<Change>| each(changes.into_iter().filter_map(|one| one.row?.cells).collect());
+        let Some((inputs, topology)) = self.recordings(&question)? else {
+            return self.remote.follow(question, &mut present);
+        };
+        let (mut playback, mut differ) = (Playback::new(inputs, question.at_us)?, Differ::default());
+        loop {
+            let scope = Scope::new(&playback.forecaster, &topology, question.clone());
+            present(differ.round(|each| views::answer(&scope, each))?)?;
+            let Some(next_us) = playback.next_us() else { return Ok(()) };
+            playback.go_to(next_us.max(playback.forecaster.now_us().saturating_add(STEP_US)));
+        }
+    }
+
+    /// `None` if a controller is to be asked.
+    pub(super) fn recordings(&self, question: &Question) -> Result<Option<(Vec<Input>, Topology)>> {
+        let sample = self.sample.then(|| Ok(Input { name: "the sample".to_owned(), content: Box::new(SAMPLE) }));
+        let inputs: Vec<Input> =
+            self.input.iter().map(|path| Input::open(path)).chain(sample).collect::<Result<_>>()?;
+        if inputs.is_empty() {
+            return Ok(None);
         }
         ensure!(
             question.view() != View::Decisions,
             "a recording has no decisions; `simulate` shows what a policy would do"
         );
-        let mut forecaster = Forecaster::default();
-        let mut handle = |entry: Entry| forecaster.handle(&entry);
-        if self.sample {
-            replay("the sample", SAMPLE, &mut handle)?;
-        }
-        for path in &self.input {
-            let (name, input) = open(path)?;
-            replay(&name, input, &mut handle)?;
-        }
-        Ok(views::answer(&forecaster, &question))
+        Ok(Some((inputs, self.network.load()?)))
     }
-}
-
-/// A file or stdin, with its name for messages.
-pub fn open(path: &Path) -> Result<(String, Box<dyn BufRead>)> {
-    let name = path.display().to_string();
-    if name == "-" {
-        return Ok(("stdin".to_owned(), Box::new(io::stdin().lock())));
-    }
-    let file = File::open(path).context(name.clone())?;
-    Ok((name, Box::new(BufReader::new(file))))
-}
-
-/// Gives each entry of a recording. A damaged line is named on stderr and passed over.
-pub fn replay(name: &str, input: impl BufRead, each: &mut impl FnMut(Entry)) -> Result<()> {
-    for entry in Reader::new(input) {
-        match entry {
-            Ok(entry) => each(entry),
-            Err(error @ recording::Error::Line(..)) => {
-                eprintln!("warning: {name}: {}; the line is left out", error.to_string().escape_debug());
-            }
-            Err(error) => return Err(error).context(name.to_owned()),
-        }
-    }
-    Ok(())
-}
-
-#[tokio::main(flavor = "current_thread")]
-async fn ask_controller(remote: &Remote, question: Question) -> Result<Vec<Cells>> {
-    let channel = remote.connect(", or use --input or --sample").await?;
-    let mut client = ViewsClient::new(channel).max_decoding_message_size(MAX_MESSAGE);
-    let mut pages = client.ask(question).await.map_err(|status| remote.explain(status))?.into_inner();
-    let mut rows = Vec::new();
-    while let Some(page) = pages.message().await.map_err(|status| remote.explain(status))? {
-        rows.extend(page.rows.into_iter().filter_map(|row| row.cells));
-    }
-    Ok(rows)
 }

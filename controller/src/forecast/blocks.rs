@@ -1,19 +1,20 @@
 //! All that is known of HDFS blocks, merged like a job's facts.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use hadoopwatch_proto::{self as proto, Allocation, BlockCopy, BlockOpened, BlockRead};
 
-use super::{Hosts, Moment, raise};
+use super::{Hosts, Moment, digest, raise};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Blocks {
-    pub all: BTreeMap<i64, Block>,
-    /// When each path was last closed.
-    closed: HashMap<String, Moment>,
+    pub all: BTreeMap<i64, Arc<Block>>,
+    /// When each path was last closed, by its digest.
+    closed: HashMap<u64, Moment>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Block {
     pub allocated: Option<Allocated>,
     /// By receiver, sender and the sender's port.
@@ -27,6 +28,7 @@ pub(super) struct Block {
     pub touched_us: i64,
 }
 
+#[derive(Clone)]
 pub(super) struct Allocated {
     pub fact: Allocation,
     pub moment: Moment,
@@ -34,7 +36,7 @@ pub(super) struct Allocated {
     pub sequence: u64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Receipt {
     pub began: Option<Moment>,
     pub ended: Option<(u64, Moment)>,
@@ -45,7 +47,7 @@ pub(super) struct Receipt {
     pub attempt: Option<String>,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct ReadKey {
     /// The start on the server's clock, or a log line's checksum.
     pub mark: i64,
@@ -56,16 +58,20 @@ pub(super) struct ReadKey {
     pub offset: u64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Read {
     pub bytes: u64,
-    pub ended_us: Option<i64>,
+    pub ended: Option<Moment>,
     pub heard_us: i64,
 }
 
 impl Blocks {
+    pub fn get(&self, id: i64) -> Option<&Block> {
+        self.all.get(&id).map(Arc::as_ref)
+    }
+
     pub fn touch(&mut self, id: i64, moment: Moment) -> &mut Block {
-        let block = self.all.entry(id).or_default();
+        let block = Arc::make_mut(self.all.entry(id).or_default());
         raise(&mut block.touched_us, &moment.received_us);
         block
     }
@@ -78,13 +84,13 @@ impl Blocks {
     }
 
     pub fn close(&mut self, path: &str, moment: Moment) {
-        let known = self.closed.entry(path.to_owned()).or_insert(moment);
+        let known = self.closed.entry(digest(path)).or_insert(moment);
         *known = known.latest(moment);
     }
 
     /// When the file of an allocated block was closed.
     pub fn closed(&self, allocated: &Allocated, hosts: &Hosts) -> Option<Moment> {
-        let closed = self.closed.get(&allocated.fact.path).copied();
+        let closed = self.closed.get(&digest(&allocated.fact.path)).copied();
         closed.filter(|closed| hosts.rank(*closed) >= hosts.rank(allocated.moment))
     }
 
@@ -135,7 +141,7 @@ impl Block {
         };
         let read = self.reads.entry(key).or_default();
         raise(&mut read.bytes, &transfer.bytes);
-        read.ended_us = read.ended_us.into_iter().chain(transfer.ended.then_some(moment.received_us)).min();
+        read.ended = transfer.ended.then(|| Moment::earliest(read.ended, moment)).or(read.ended);
         raise(&mut read.heard_us, &moment.received_us);
     }
 

@@ -2,9 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
-
-use hadoopwatch_proto::Event;
 
 const MINUTE_US: i64 = 60_000_000;
 /// Minutes that are kept. An older time gets the oldest one's offset.
@@ -19,9 +16,7 @@ pub(super) struct ClockId(u64);
 impl ClockId {
     /// `host` is in lower case.
     pub fn of(host: &str) -> Self {
-        let mut hasher = DefaultHasher::new();
-        host.hash(&mut hasher);
-        Self(hasher.finish())
+        Self(super::digest(host))
     }
 }
 
@@ -34,10 +29,6 @@ pub(super) struct Moment {
 }
 
 impl Moment {
-    pub fn of(event: &Event, received_us: i64) -> Self {
-        Self { received_us, source_us: event.source_us, clock: ClockId::of(&event.host.to_lowercase()) }
-    }
-
     /// Of two occurrences the later, and of two reports of one the earlier.
     pub fn latest(self, other: Self) -> Self {
         if self.clock != other.clock {
@@ -57,7 +48,7 @@ impl Moment {
 /// Our clock minus an agent's: the least that any heartbeat took to arrive, by the agent's minute.
 ///
 /// An agent's clock drifts, and steps only from one epoch to the next.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Clock {
     minutes: BTreeMap<i64, Sample>,
     last_heartbeat: Moment,

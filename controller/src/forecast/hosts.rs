@@ -3,29 +3,32 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::net::IpAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use hadoopwatch_proto::{Event, Fact, Heartbeat, Node, Problem};
+use rustc_hash::FxHashMap;
 
 use super::clock::{Clock, ClockId};
+use super::meter::Meter;
 use super::{Moment, raise};
 
 /// How long an agent may be away, unless the operator says otherwise. Its host is then taken to have failed.
 pub const GRACE: Duration = Duration::from_secs(60);
 const SCAN: &str = "scan";
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Hosts {
-    grace: Option<Duration>,
-    agents: BTreeMap<String, Agent>,
-    clocks: HashMap<ClockId, Clock>,
+    grace: Duration,
+    agents: BTreeMap<String, Arc<Agent>>,
+    clocks: FxHashMap<ClockId, Arc<Clock>>,
     /// `None` for an alias that several hosts claim, such as a container bridge's address.
-    aliases: HashMap<String, Option<String>>,
+    aliases: Arc<HashMap<String, Option<String>>>,
     /// By the name or address that came with the rack.
-    racks: BTreeMap<String, String>,
+    racks: Arc<BTreeMap<String, String>>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Agent {
     pub backend: String,
     pub version: String,
@@ -37,6 +40,9 @@ pub struct Agent {
     watched_us: i64,
     pub heartbeat: Latest<Heartbeat>,
     pub problem: Latest<Problem>,
+    pub meter: Meter,
+    /// The epoch and the sequence number of its last report of a fetch.
+    last_fetch: (u64, u64),
 }
 
 impl Agent {
@@ -47,7 +53,7 @@ impl Agent {
 }
 
 /// The value that the agent sent last, whichever arrived last.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Latest<T> {
     epoch: u64,
     sequence: u64,
@@ -66,24 +72,27 @@ impl<T: Clone> Latest<T> {
 }
 
 impl Hosts {
-    pub(super) fn with_grace(grace: Duration) -> Self {
-        Self { grace: Some(grace), ..Self::default() }
+    pub(super) fn new(grace: Duration) -> Self {
+        Self { grace, ..Self::default() }
     }
 
-    /// Notes what the event says about its sender, and gives the sender's name.
-    pub(super) fn heard_from(&mut self, event: &Event, moment: Moment) -> String {
-        let host = event.host.to_lowercase();
-        if !self.agents.contains_key(&host) {
-            self.claim(&host, &host);
-        }
-        let agent = self.agents.entry(host.clone()).or_default();
+    /// Notes what the event says about its sender, `host` in lower case. False for a fetch that is being sent again.
+    pub(super) fn heard_from(&mut self, host: &str, event: &Event, moment: Moment) -> bool {
+        let agent = Arc::make_mut(match self.agents.get_mut(host) {
+            Some(known) => known,
+            None => {
+                self.claim(host, host);
+                self.agents.entry(host.to_owned()).or_default()
+            }
+        });
         agent.heard_us = agent.heard_us.max(moment.received_us);
         if !matches!(&event.fact, Some(Fact::Heartbeat(Heartbeat { detached: Some(_), .. }))) {
             agent.watched_us = agent.watched_us.max(moment.received_us);
         }
         match &event.fact {
             Some(Fact::Heartbeat(heartbeat)) => {
-                self.clocks.entry(moment.clock).or_default().hear(event.epoch, moment);
+                Arc::make_mut(self.clocks.entry(moment.clock).or_default()).hear(event.epoch, moment);
+                heartbeat.sent_bytes.into_iter().for_each(|bytes| agent.meter.read(event.epoch, bytes, moment));
                 agent.heartbeat.offer(event, moment, heartbeat);
             }
             Some(Fact::Problem(problem)) => agent.problem.offer(event, moment, problem),
@@ -93,15 +102,21 @@ impl Hosts {
                     (agent.backend, agent.version) = (backend.clone(), version.clone());
                     (agent.observes, agent.described) = (*observes, described);
                 }
-                aliases.iter().for_each(|alias| self.claim(&alias.to_lowercase(), &host));
+                aliases.iter().for_each(|alias| self.claim(&alias.to_lowercase(), host));
             }
-            Some(Fact::Rack(fact)) => raise(self.racks.entry(fact.host.to_lowercase()).or_default(), &fact.rack),
+            Some(Fact::Rack(fact)) => {
+                raise(Arc::make_mut(&mut self.racks).entry(fact.host.to_lowercase()).or_default(), &fact.rack);
+            }
+            Some(Fact::Fetch(_)) if event.epoch == agent.last_fetch.0 && event.sequence <= agent.last_fetch.1 => {
+                return false;
+            }
+            Some(Fact::Fetch(_)) => agent.last_fetch = (event.epoch, event.sequence),
             _ => {}
         }
-        host
+        true
     }
 
-    pub fn agents(&self) -> &BTreeMap<String, Agent> {
+    pub fn agents(&self) -> &BTreeMap<String, Arc<Agent>> {
         &self.agents
     }
 
@@ -142,13 +157,13 @@ impl Hosts {
     }
 
     /// Racks by the names under which hosts are shown.
-    pub(super) fn racks(&self) -> HashMap<&str, &str> {
+    pub fn racks(&self) -> HashMap<&str, &str> {
         self.racks.iter().map(|(host, rack)| (self.resolve(host), rack.as_str())).collect()
     }
 
     /// Its agent has been silent or detached for longer than the grace period.
     pub(super) fn is_lost(&self, host: &str, now_us: i64) -> bool {
-        let grace_us = i64::try_from(self.grace.unwrap_or(GRACE).as_micros()).unwrap_or(i64::MAX);
+        let grace_us = i64::try_from(self.grace.as_micros()).unwrap_or(i64::MAX);
         let agent = self.agents.get(host);
         agent.is_some_and(|agent| agent.described.0 && now_us.saturating_sub(agent.watched_us) > grace_us)
     }
@@ -174,20 +189,25 @@ impl Hosts {
 
     /// Like `when`, but with one offset for each clock, so that it keeps the order of one host's facts.
     pub(super) fn rank(&self, Moment { source_us, clock, .. }: Moment) -> i64 {
-        source_us.saturating_add(self.clocks.get(&clock).and_then(Clock::latest_offset_us).unwrap_or(0))
+        source_us.saturating_add(self.clocks.get(&clock).and_then(|clock| clock.latest_offset_us()).unwrap_or(0))
     }
 
     /// Forgets hosts that have left, so that a cluster whose nodes come and go does not fill the memory.
-    pub(super) fn expire(&mut self, is_old: impl Fn(i64) -> bool) {
-        for (host, _) in self.agents.extract_if(.., |_, agent| is_old(agent.heard_us)) {
+    pub(super) fn expire(&mut self, has_left: impl Fn(i64) -> bool, is_old: impl Fn(i64) -> bool) {
+        for agent in self.agents.values_mut().filter(|agent| agent.meter.span().is_some_and(|span| is_old(span.start)))
+        {
+            Arc::make_mut(agent).meter.forget(&is_old);
+        }
+        for (host, _) in self.agents.extract_if(.., |_, agent| has_left(agent.heard_us)) {
             self.clocks.remove(&ClockId::of(&host));
-            self.aliases.retain(|_, owner| owner.as_ref() != Some(&host));
+            Arc::make_mut(&mut self.aliases).retain(|_, owner| owner.as_ref() != Some(&host));
         }
     }
 
     fn claim(&mut self, alias: &str, host: &str) {
         for name in [Some(alias), short(alias)].into_iter().flatten() {
-            let owner = self.aliases.entry(name.to_owned()).or_insert_with(|| Some(host.to_owned()));
+            let owner =
+                Arc::make_mut(&mut self.aliases).entry(name.to_owned()).or_insert_with(|| Some(host.to_owned()));
             owner.take_if(|owner| owner != host);
         }
     }
@@ -208,7 +228,7 @@ mod tests {
         for (host, aliases) in [("W1", ["10.0.0.1", "172.17.0.1"]), ("w2.a.org", ["10.0.0.2", "172.17.0.1"])] {
             let node = Node { aliases: aliases.map(str::to_owned).into(), ..Node::default() };
             let event = Event { host: host.into(), fact: Some(Fact::Node(node)), ..Event::default() };
-            hosts.heard_from(&event, Moment::default());
+            hosts.heard_from(&host.to_lowercase(), &event, Moment::default());
         }
         for (name, host) in [
             ("10.0.0.1", "w1"),

@@ -70,7 +70,7 @@ pub(super) fn flows<'a>(forecaster: &'a Forecaster, each: &mut dyn FnMut(Flow<'a
     }
     let (racks, mut paired, mut unclaimed) = (forecaster.hosts.racks(), Vec::new(), Vec::new());
     for (id, mut wants) in by_block {
-        let block = id.and_then(|id| forecaster.blocks.all.get(&id));
+        let block = id.and_then(|id| forecaster.blocks.get(id));
         let mut reads = block.map(|block| reads(forecaster, block)).unwrap_or_default();
         wants.sort_by_key(|want| want.placed_us);
         let pairs = pair(&wants, &mut reads);
@@ -87,8 +87,9 @@ pub(super) fn flows<'a>(forecaster: &'a Forecaster, each: &mut dyn FnMut(Flow<'a
     }
     let overruns = paired.iter().filter(|(_, want, _)| want.needed == 0).filter_map(|(.., seen)| *seen);
     let remote = overruns.filter(|seen| seen.peer != seen.key.host);
-    let overrun =
-        Timeline::smoothed(remote.filter_map(|seen| Some((seen.read.ended_us?, seen.read.bytes as f64))).collect());
+    let overrun = Timeline::smoothed(
+        remote.filter_map(|seen| Some((seen.read.ended?.received_us, seen.read.bytes as f64))).collect(),
+    );
     for (likely, want, seen) in paired {
         let overrun_bytes = overrun.at(want.placed.received_us).map_or(FIRST_OVERRUN_BYTES, |bytes| bytes as u64);
         each(forecast(forecaster, &want, seen, likely, overrun_bytes));
@@ -169,7 +170,7 @@ fn wants<'a>(
 
 /// The hosts that we saw receive a block.
 fn holders(forecaster: &Forecaster, block: i64) -> Vec<&str> {
-    let receipts = forecaster.blocks.all.get(&block).into_iter().flat_map(|block| &block.receipts);
+    let receipts = forecaster.blocks.get(block).into_iter().flat_map(|block| &block.receipts);
     receipts.filter(|(_, receipt)| receipt.ended.is_some()).map(|((host, ..), _)| host.as_str()).collect()
 }
 
@@ -198,8 +199,8 @@ fn pair<'a>(wants: &[Want<'a>], reads: &mut Vec<Seen<'a>>) -> Vec<Option<Seen<'a
     let rounds: [fn(&Want<'a>, &Seen<'a>) -> bool; 5] = [
         |want, seen| want.needed > 0 && !want.state.is_dead() && covers(want, seen),
         |want, seen| want.needed > 0 && covers(want, seen),
-        |want, seen| want.needed == 0 && seen.read.ended_us.is_some(),
-        |want, seen| want.needed > 0 && !want.state.has_ended() && seen.read.ended_us.is_none(),
+        |want, seen| want.needed == 0 && seen.read.ended.is_some(),
+        |want, seen| want.needed > 0 && !want.state.has_ended() && seen.read.ended.is_none(),
         |_, _| true,
     ];
     let mut pairs = vec![None; wants.len()];
@@ -255,7 +256,7 @@ fn forecast<'a>(
         (seen.map(|seen| seen.key.host.as_str()).or(likely.map(|(host, ..)| host)), want.needed == 0);
     let is_watched = want.block.is_some() && src_host.is_some_and(|host| forecaster.hosts.observes(host));
     let state = match seen {
-        Some(seen) if covers(want, &seen) && (seen.read.ended_us.is_some() || want.state.has_ended()) => State::Done,
+        Some(seen) if covers(want, &seen) && (seen.read.ended.is_some() || want.state.has_ended()) => State::Done,
         _ if want.state.is_dead() => State::Cancelled,
         // A reader whose last record ends with its split has no overrun.
         None if want.state.has_ended() && is_overrun && is_watched && src_host != Some(want.host) => State::Cancelled,
@@ -281,6 +282,7 @@ fn forecast<'a>(
         state,
         forecast_us: likely.filter(|(host, ..)| Some(*host) == src_host).map(|(.., since_us)| since_us),
         started_us: seen.and_then(|seen| seen.started_us),
+        ended_us: seen.and_then(|seen| seen.read.ended).map(|ended| forecaster.hosts.when(ended)),
         remark: if is_overrun { Some(Remark::Overrun) } else { observed_bytes.is_none().then_some(Remark::Unobserved) },
         sending: want.block.map(|_| Sending::From(seen.map_or(want.offset / CHUNK * CHUNK, |seen| seen.key.offset))),
         ..Flow::new(FlowId::Import { map: want.map, part: want.part }, Kind::Import)
@@ -288,7 +290,7 @@ fn forecast<'a>(
 }
 
 fn unforeseen<'a>(forecaster: &Forecaster, block: i64, Seen { key, read, peer, started_us }: Seen<'a>) -> Flow<'a> {
-    let is_over = read.ended_us.is_some() || forecaster.now_us.saturating_sub(read.heard_us) > STALLED_US;
+    let is_over = read.ended.is_some() || forecaster.now_us.saturating_sub(read.heard_us) > STALLED_US;
     Flow {
         src: Some(End::Block(block)),
         src_host: Some(key.host.as_str().into()),
@@ -296,6 +298,7 @@ fn unforeseen<'a>(forecaster: &Forecaster, block: i64, Seen { key, read, peer, s
         observed_bytes: Some(read.bytes),
         state: if is_over { State::Done } else { State::Active },
         started_us,
+        ended_us: read.ended.map(|ended| forecaster.hosts.when(ended)),
         remark: Some(Remark::Unforeseen),
         ..Flow::new(FlowId::Read { block, host: &key.host, port: key.port, mark: key.mark }, Kind::Import)
     }

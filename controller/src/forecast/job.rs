@@ -1,21 +1,27 @@
 //! All that is known of one job. Every merge takes a maximum or a minimum, so order cannot matter.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use hadoopwatch_proto::{self as proto, Progress, ShuffleRead, Step};
 
 use super::output::{Output, UsualPeers};
 use super::split::Inputs;
 use super::staged::{self, Shuffle, Stages};
+use super::sums::Sums;
 use super::{Moment, raise};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Job {
     /// The merge of every `Job` fact.
     pub about: proto::Job,
     pub(super) attempts: BTreeMap<String, Attempt>,
     /// By map attempt.
-    pub(super) outputs: BTreeMap<String, Output>,
+    pub(super) outputs: BTreeMap<String, Arc<Output>>,
+    /// What its outputs' cells take, or will once they are fetched.
+    pub(super) cell_bytes: usize,
+    /// In the place of the cells, once the job has outgrown the memory.
+    pub(super) sums: Option<Sums>,
     pub(super) usual_peers: UsualPeers,
     pub(super) inputs: Inputs,
     /// Whether its tasks' inputs are worked out from its stages.
@@ -27,7 +33,7 @@ pub struct Job {
     pub(super) touched_us: i64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Attempt {
     pub retry: u32,
     generation: u32,
@@ -41,8 +47,8 @@ pub(super) struct Attempt {
     pub step: Option<Step>,
 }
 
-fn output<'a>(outputs: &'a mut BTreeMap<String, Output>, attempt: &str, host: &str) -> &'a mut Output {
-    outputs.entry(attempt.to_owned()).or_insert_with(|| Output::on(host))
+fn output<'a>(outputs: &'a mut BTreeMap<String, Arc<Output>>, attempt: &str, host: &str) -> &'a mut Output {
+    Arc::make_mut(outputs.entry(attempt.to_owned()).or_insert_with(|| Arc::new(Output::on(host))))
 }
 
 impl Job {
@@ -98,13 +104,33 @@ impl Job {
 
     pub(super) fn output(&mut self, host: &str, fact: &proto::Output, moment: Moment) {
         self.is_staged |= fact.file.is_some();
-        output(&mut self.outputs, &fact.attempt, host).set_index(fact, moment, &mut self.usual_peers);
+        let output = output(&mut self.outputs, &fact.attempt, host);
+        let added_bytes = output.set_index(fact, moment, &mut self.usual_peers);
+        match &mut self.sums {
+            Some(sums) => sums.absorb(output, &self.usual_peers),
+            None => self.cell_bytes += added_bytes,
+        }
     }
 
-    pub(super) fn fetch(&mut self, host: &str, fact: &proto::Fetch) {
-        if let Some(transfer) = &fact.transfer {
-            output(&mut self.outputs, &fact.attempt, host).observe(transfer, &mut self.usual_peers);
+    /// Cells know a report that they have had before. Sums must be told.
+    pub(super) fn fetch(&mut self, host: &str, fact: &proto::Fetch, is_news: bool) {
+        match (&fact.transfer, &mut self.sums) {
+            (Some(transfer), None) => {
+                output(&mut self.outputs, &fact.attempt, host).observe(transfer, &mut self.usual_peers);
+            }
+            (Some(transfer), Some(sums)) if is_news => sums.observe(host, transfer),
+            _ => {}
         }
+    }
+
+    pub(super) fn keep_only_sums(&mut self) {
+        let sums = self.sums.get_or_insert_default();
+        self.outputs.values_mut().for_each(|output| sums.absorb(Arc::make_mut(output), &self.usual_peers));
+        self.cell_bytes = 0;
+    }
+
+    pub fn is_summed(&self) -> bool {
+        self.sums.is_some()
     }
 
     pub(super) fn logged_fetch(&mut self, host: &str, fact: &proto::LoggedFetch) {
@@ -113,13 +139,17 @@ impl Job {
         }
     }
 
-    /// A job of stages can run for months, so it forgets its oldest.
-    pub(super) fn forget_stages(&mut self, is_old: impl Fn(i64) -> bool) {
+    /// The last of the steps that were placed long ago.
+    pub(super) fn last_old_step(&self, is_old: impl Fn(i64) -> bool) -> Option<u32> {
         let placed = self.numbered.iter().filter_map(|(number, id)| Some((*number, self.attempts.get(id)?.placed?)));
-        let Some((last, _)) = placed.take_while(|(_, placed)| is_old(placed.received_us)).last() else { return };
+        placed.take_while(|(_, placed)| is_old(placed.received_us)).last().map(|(number, _)| number)
+    }
+
+    /// A job of stages can run for months, so it forgets its steps up to `last`.
+    pub(super) fn forget_stages(&mut self, last: u32, is_old: impl Fn(i64) -> bool) {
         for (number, id) in self.numbered.extract_if(..=last, |_, _| true) {
             self.attempts.remove(&id);
-            self.outputs.remove(&id);
+            self.cell_bytes -= self.outputs.remove(&id).map_or(0, |output| output.cell_bytes());
             self.inputs.forget(number);
         }
         self.stages.forget(is_old);
@@ -158,6 +188,28 @@ impl Job {
     /// The hosts that attempts were placed on, as the logs name them.
     pub fn hosts(&self) -> impl Iterator<Item = &str> {
         self.attempts.values().filter_map(|attempt| attempt.host.as_deref())
+    }
+
+    /// The same for the attempts that have not ended.
+    pub fn busy_hosts(&self) -> impl Iterator<Item = &str> {
+        let running = self.attempts.values().filter(|attempt| !self.state_of(Some(attempt)).has_ended());
+        running.filter_map(|attempt| attempt.host.as_deref())
+    }
+
+    /// The bytes of map output that lie on a host.
+    pub fn held_on(&self, host: &str) -> u64 {
+        let indexes = self.outputs.values().filter(|output| output.host == host).flat_map(|output| &output.index);
+        indexes.map(|index| index.bytes).fold(0, u64::saturating_add)
+    }
+
+    /// A job is submitted to `default`, which the scheduler then calls `root.default`.
+    pub fn queue(&self) -> Option<&str> {
+        self.about.queue.as_deref().map(|queue| queue.trim_start_matches("root."))
+    }
+
+    /// When it was last mentioned.
+    pub fn touched_us(&self) -> i64 {
+        self.touched_us
     }
 
     /// An attempt's state, counting the ends that no line announces: its master's, and its job's.

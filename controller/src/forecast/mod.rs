@@ -2,40 +2,50 @@
 //!
 //! It only merges facts, by rules that give one result in any order. Flows are derived from the
 //! merged facts on demand, so they too are the same however the events arrived.
+//!
+//! A clone shares its jobs, blocks and hosts with the original until one changes. That is how a slow question gets
+//! a fixed state to work on, while events go on arriving.
 
 mod blocks;
+mod bundles;
 mod clock;
+mod expiry;
 mod hosts;
 mod import;
+mod index;
 mod job;
+mod meter;
 mod output;
 mod pipeline;
+mod readers;
 mod shuffle;
 mod split;
 mod staged;
+mod sums;
 mod timeline;
 mod volume;
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::Arc;
 use std::time::Duration;
 
 use hadoopwatch_proto::recording::Entry;
 use hadoopwatch_proto::{Fact, Progress, Request, State};
 
 use self::blocks::{Block, Blocks};
-use self::clock::Moment;
+use self::clock::{ClockId, Moment};
+pub use self::expiry::RETAIN;
+use self::expiry::Tombstones;
 pub use self::hosts::{Agent, GRACE, Hosts};
 pub use self::job::Job;
 pub use self::staged::Shuffle;
-use crate::flow::{Flow, Remark};
+use crate::flow::{Flow, Grain, Remark};
 
-/// A job that nobody has mentioned for this long is forgotten, ended or not.
-const ABANDONED: Duration = Duration::from_secs(24 * 3600);
 /// Facts about further jobs are refused, until some have expired.
 pub const MAX_JOBS: usize = 100_000;
-const TOMBSTONES: usize = 100_000;
-const SERIES: usize = 10_000;
+/// The memory for shuffles' cells, unless the operator says otherwise.
+pub const SHUFFLE_MIB: u32 = 512;
 
 /// Merges by keeping the greater.
 fn raise<T: Clone + PartialOrd>(known: &mut T, new: &T) {
@@ -44,34 +54,51 @@ fn raise<T: Clone + PartialOrd>(known: &mut T, new: &T) {
     }
 }
 
-#[derive(Default)]
+/// Stands for a name that is only ever compared.
+fn digest(name: &str) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::default().hash_one(name)
+}
+
+#[derive(Clone)]
 pub struct Forecaster {
     hosts: Hosts,
-    jobs: BTreeMap<String, Job>,
+    jobs: BTreeMap<String, Arc<Job>>,
     blocks: Blocks,
     /// The selectivities of expired jobs, and when each was noted.
-    series: BTreeMap<volume::Series, (f64, i64)>,
-    /// Expired jobs, which a late event must not revive. The queue has them oldest first.
-    tombstones: (HashSet<String>, VecDeque<String>),
+    series: Arc<BTreeMap<volume::Series, (f64, i64)>>,
+    tombstones: Arc<Tombstones>,
+    /// What all jobs' cells take, and may take.
+    cell_bytes: usize,
+    cell_budget: usize,
     refused_events: u64,
     now_us: i64,
 }
 
+impl Default for Forecaster {
+    fn default() -> Self {
+        Self::new(GRACE, (SHUFFLE_MIB as usize) << 20)
+    }
+}
+
 impl Forecaster {
-    /// `grace` is how long an agent may be away before what its host was to send is given up.
-    pub fn with_grace(grace: Duration) -> Self {
-        Self { hosts: Hosts::with_grace(grace), ..Self::default() }
+    /// `grace` is how long an agent may be away before what its host was to send is given up. Past `cell_budget`
+    /// bytes, the largest jobs keep only their sums.
+    pub fn new(grace: Duration, cell_budget: usize) -> Self {
+        let (jobs, blocks, series, tombstones) = Default::default();
+        let hosts = Hosts::new(grace);
+        Self { hosts, jobs, blocks, series, tombstones, cell_bytes: 0, cell_budget, refused_events: 0, now_us: 0 }
     }
 
     pub fn handle(&mut self, Entry { received_us, event }: &Entry) {
-        let moment = Moment::of(event, *received_us);
-        self.now_us = self.now_us.max(moment.received_us);
-        let host = self.hosts.heard_from(event, moment);
+        let host = event.host.to_lowercase();
+        let moment = Moment { received_us: *received_us, source_us: event.source_us, clock: ClockId::of(&host) };
+        self.advance(moment.received_us);
+        let is_news = self.hosts.heard_from(&host, event, moment);
         match &event.fact {
             Some(Fact::Job(fact)) => self.on_job(&fact.job, moment, |job| job.describe(fact, moment)),
             Some(Fact::Attempt(fact)) => self.on_job(&fact.job, moment, |job| job.attempt(fact, moment)),
             Some(Fact::Output(fact)) => self.on_job(&fact.job, moment, |job| job.output(&host, fact, moment)),
-            Some(Fact::Fetch(fact)) => self.on_job(&fact.job, moment, |job| job.fetch(&host, fact)),
+            Some(Fact::Fetch(fact)) => self.on_job(&fact.job, moment, |job| job.fetch(&host, fact, is_news)),
             Some(Fact::LoggedFetch(fact)) => self.on_job(&fact.job, moment, |job| job.logged_fetch(&host, fact)),
             Some(Fact::Split(fact)) => self.on_job(&fact.job, moment, |job| job.inputs.split(fact, moment)),
             Some(Fact::FileBlocks(fact)) => self.on_job(&fact.job, moment, |job| job.inputs.locate(fact, moment)),
@@ -86,35 +113,6 @@ impl Forecaster {
             // `None` is a fact from a newer agent.
             Some(Fact::Node(_) | Fact::Heartbeat(_) | Fact::Problem(_) | Fact::Rack(_)) | None => {}
         }
-    }
-
-    /// Moves time on, and forgets the jobs that ended more than `retain` ago.
-    pub fn expire(&mut self, now_us: i64, retain: Duration) {
-        self.now_us = self.now_us.max(now_us);
-        let older_than =
-            |age: Duration, time_us: i64| i128::from(now_us) - i128::from(time_us) > age.as_micros().cast_signed();
-        let is_expired = |job: &Job| {
-            job.ended_us.is_some_and(|ended| older_than(retain, ended))
-                || older_than(ABANDONED.max(retain), job.touched_us)
-        };
-        if self.jobs.values().any(is_expired) {
-            self.remember_series();
-        }
-        let (set, queue) = &mut self.tombstones;
-        for (id, _) in self.jobs.extract_if(.., |_, job| is_expired(job)) {
-            set.insert(id.clone());
-            queue.push_back(id);
-        }
-        for id in queue.drain(..queue.len().saturating_sub(TOMBSTONES)) {
-            set.remove(&id);
-        }
-        self.jobs.values_mut().for_each(|job| job.forget_stages(|time_us| older_than(ABANDONED.max(retain), time_us)));
-        // A living job keeps the blocks that it has read or written, however long ago.
-        let read: HashSet<i64> = self.jobs.values().flat_map(|job| job.inputs.blocks()).collect();
-        let is_needed =
-            |id: i64, job: Option<&str>| read.contains(&id) || job.is_some_and(|job| self.jobs.contains_key(job));
-        self.blocks.expire(|time_us| older_than(retain, time_us), is_needed);
-        self.hosts.expire(|time_us| older_than(ABANDONED.max(retain), time_us));
     }
 
     /// The input files of running jobs whose blocks nobody has told us yet.
@@ -138,24 +136,30 @@ impl Forecaster {
         &self.hosts
     }
 
-    pub fn jobs(&self) -> &BTreeMap<String, Job> {
+    pub fn jobs(&self) -> &BTreeMap<String, Arc<Job>> {
         &self.jobs
     }
 
-    /// Visits the flows of one job, or all flows, in a fixed order.
-    pub fn flows<'a>(&'a self, only_job: Option<&str>, each: &mut dyn FnMut(Flow<'a>)) {
-        self.flows_where(&|job| only_job.is_none_or(|only| job == Some(only)), each);
+    /// Visits every flow, in a fixed order.
+    pub fn flows<'a>(&'a self, each: &mut dyn FnMut(Flow<'a>)) {
+        self.flows_where(Grain::Flows, &|_| true, each);
     }
 
     /// Visits the flows of the jobs that have not ended.
     pub fn live_flows<'a>(&'a self, each: &mut dyn FnMut(Flow<'a>)) {
-        let is_live = |job: &Job| !job.about.state().has_ended();
+        let is_live = |job: &Arc<Job>| !job.about.state().has_ended();
         if self.jobs.values().any(is_live) {
-            self.flows_where(&|id| id.and_then(|id| self.jobs.get(id)).is_some_and(is_live), each);
+            self.flows_where(Grain::Flows, &|id| id.and_then(|id| self.jobs.get(id)).is_some_and(is_live), each);
         }
     }
 
-    fn flows_where<'a>(&'a self, is_wanted: &dyn Fn(Option<&str>) -> bool, each: &mut dyn FnMut(Flow<'a>)) {
+    /// Visits the flows of the jobs that are wanted. `None` stands for what is no job's.
+    pub fn flows_where<'a>(
+        &'a self,
+        grain: Grain,
+        is_wanted: &dyn Fn(Option<&str>) -> bool,
+        each: &mut dyn FnMut(Flow<'a>),
+    ) {
         // As in the paper's section III-A. It is undone when the agent comes back.
         let lost = self.hosts.lost(self.now_us);
         let each = &mut |mut flow: Flow<'a>| {
@@ -165,9 +169,10 @@ impl Forecaster {
             each(flow);
         };
         for (id, job) in self.jobs.iter().filter(|(id, _)| is_wanted(Some(id))) {
-            match job.is_staged {
-                true => staged::flows(self, id, job, each),
-                false => shuffle::flows(id, job, &self.hosts, each),
+            match &job.sums {
+                Some(sums) => sums.flows(id, job, &self.hosts, each),
+                None if job.is_staged => staged::flows(self, id, job, each),
+                None => shuffle::flows(id, job, &self.hosts, grain, each),
             }
         }
         // Jobs can share a block, so HDFS is worked out for all of them together.
@@ -178,16 +183,6 @@ impl Forecaster {
         };
         import::flows(self, &mut each);
         pipeline::flows(self, &mut each);
-    }
-
-    fn remember_series(&mut self) {
-        let measured = volume::estimate(self).series;
-        self.series.extend(measured.into_iter().map(|(series, selectivity)| (series, (selectivity, self.now_us))));
-        let mut times: Vec<i64> = self.series.values().map(|(_, noted_us)| *noted_us).collect();
-        times.sort_unstable_by_key(|noted_us| Reverse(*noted_us));
-        if let Some(too_old_us) = times.get(SERIES) {
-            self.series.retain(|_, (_, noted_us)| *noted_us > *too_old_us);
-        }
     }
 
     /// The job and the attempt that write a block. Several jobs can have a task in one place, and the last counts.
@@ -217,10 +212,22 @@ impl Forecaster {
     fn on_job(&mut self, id: &str, moment: Moment, change: impl FnOnce(&mut Job)) {
         if self.jobs.len() >= MAX_JOBS && !self.jobs.contains_key(id) {
             self.refused_events += 1;
-        } else if !self.tombstones.0.contains(id) {
-            let job = self.jobs.entry(id.to_owned()).or_default();
+        } else if !self.tombstones.has(id) {
+            let job = Arc::make_mut(self.jobs.entry(id.to_owned()).or_default());
             job.touched_us = job.touched_us.max(moment.received_us);
+            self.cell_bytes -= job.cell_bytes;
             change(job);
+            self.cell_bytes += job.cell_bytes;
+            self.keep_within_budget();
+        }
+    }
+
+    fn keep_within_budget(&mut self) {
+        while self.cell_bytes > self.cell_budget
+            && let Some(largest) = self.jobs.values_mut().max_by_key(|job| job.cell_bytes)
+        {
+            self.cell_bytes -= largest.cell_bytes;
+            Arc::make_mut(largest).keep_only_sums();
         }
     }
 }

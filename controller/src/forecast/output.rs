@@ -1,4 +1,4 @@
-//! One map's output and the fetches from it, in eight bytes a partition.
+//! One map's output and the fetches from it.
 //!
 //! The usual fetch takes a whole partition, once, from the address that fetches that partition
 //! of every other map. Its start fits in the partition's cell. All others are kept in a table.
@@ -10,33 +10,12 @@ use std::ops::Range;
 use hadoopwatch_proto::{self as proto, Transfer};
 
 use super::Moment;
+use super::index::Index;
 
 /// By shuffle and partition. Which peer gets here first decides only how fetches are stored.
 pub type UsualPeers = HashMap<(u32, u32), IpAddr>;
 
-/// The low bits are the partition's end offset: a map's output can be 1 TiB. The high bits are one
-/// more than the milliseconds from the index to the usual fetch (4.6 hours), or zero.
-#[derive(Clone, Copy)]
-struct Cell(u64);
-
-const END_BITS: u32 = 40;
-const MAX_END: u64 = (1 << END_BITS) - 1;
-
-impl Cell {
-    fn end(self) -> u64 {
-        self.0 & MAX_END
-    }
-
-    fn fetched_after_ms(self) -> Option<i64> {
-        (self.0 >> END_BITS).checked_sub(1).map(u64::cast_signed)
-    }
-
-    fn with_fetch(self, after_ms: i64) -> Option<Self> {
-        let stored = u64::try_from(after_ms).ok()?.checked_add(1)?.checked_mul(1 << END_BITS)?;
-        (self.0 <= MAX_END).then_some(Self(self.0 | stored))
-    }
-}
-
+#[derive(Clone)]
 pub struct Output {
     pub host: String,
     pub index: Option<Index>,
@@ -44,17 +23,6 @@ pub struct Output {
     pub logged: BTreeSet<(u32, IpAddr, u64)>,
     /// Bytes and whether it has ended, by offset, start and peer.
     unusual: BTreeMap<(u64, i64, IpAddr), (u64, bool)>,
-}
-
-pub struct Index {
-    pub shuffle: u32,
-    pub map: u32,
-    pub raw_bytes: u64,
-    /// Set if a transfer may hold several partitions.
-    pub file: Option<Box<str>>,
-    pub received_us: i64,
-    base_ms: i64,
-    cells: Box<[Cell]>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,54 +35,37 @@ pub struct Fetch {
     pub ended: bool,
 }
 
-impl Index {
-    pub fn partitions(&self) -> u32 {
-        self.cells.len() as u32
-    }
-
-    pub fn size(&self, partition: u32) -> u64 {
-        let extent = self.extent(partition);
-        extent.end.saturating_sub(extent.start)
-    }
-
-    pub fn span(&self, partitions: Range<u32>) -> Range<u64> {
-        let start = |partition: u32| self.extent(partition.min(self.partitions())).start;
-        start(partitions.start)..start(partitions.end.max(partitions.start))
-    }
-
-    pub fn extent(&self, partition: u32) -> Range<u64> {
-        let end = |partition: u32| self.cells.get(partition as usize).map_or(0, |cell| cell.end());
-        partition.checked_sub(1).map_or(0, end)..end(partition)
-    }
-}
-
 impl Output {
     pub fn on(host: &str) -> Self {
         Self { host: host.to_owned(), index: None, logged: BTreeSet::new(), unusual: BTreeMap::new() }
     }
 
-    pub(super) fn set_index(&mut self, fact: &proto::Output, moment: Moment, peers: &mut UsualPeers) {
+    /// Says how many bytes of cells that adds.
+    pub(super) fn set_index(&mut self, fact: &proto::Output, moment: Moment, peers: &mut UsualPeers) -> usize {
         if let Some(index) = &mut self.index {
             index.received_us = index.received_us.min(moment.received_us);
-            return;
+            return 0;
         }
-        let ends = fact.sizes.iter().take(proto::MAX_PARTITIONS).scan(0u64, |end, size| {
-            *end = end.saturating_add(*size).min(MAX_END);
-            Some(Cell(*end))
-        });
-        let (received_us, base_ms) = (moment.received_us, moment.source_us / 1000);
-        self.index = Some(Index {
-            shuffle: fact.shuffle,
-            map: fact.map,
-            raw_bytes: fact.raw_bytes,
-            file: fact.file.as_deref().map(Into::into),
-            received_us,
-            base_ms,
-            cells: ends.collect(),
-        });
+        self.index = Some(Index::new(fact, moment));
         for key in self.unusual.keys().copied().collect::<Vec<_>>() {
             self.pack(key, peers);
         }
+        self.cell_bytes()
+    }
+
+    pub fn cell_bytes(&self) -> usize {
+        self.index.as_ref().map_or(0, Index::cell_bytes)
+    }
+
+    /// Keeps only which map it is, and its size.
+    pub fn drop_cells(&mut self) {
+        self.unusual.clear();
+        self.index.iter_mut().for_each(Index::drop_cells);
+    }
+
+    /// Where the fetches that are not the usual ones began, in order.
+    pub fn unusual_offsets(&self) -> impl Iterator<Item = u64> {
+        self.unusual.keys().map(|(offset, ..)| *offset)
     }
 
     pub fn observe(&mut self, transfer: &Transfer, peers: &mut UsualPeers) {
@@ -142,7 +93,7 @@ impl Output {
 
     fn usual(&self, partition: u32, peers: &UsualPeers) -> Option<Fetch> {
         let index = self.index.as_ref()?;
-        let started_ms = Some(index.base_ms + index.cells.get(partition as usize)?.fetched_after_ms()?);
+        let started_ms = Some(index.fetched_ms(partition)?);
         let (peer, extent) = (*peers.get(&(index.shuffle, partition))?, index.extent(partition));
         Some(Fetch { offset: extent.start, started_ms, peer, bytes: extent.end - extent.start, ended: true })
     }
@@ -159,18 +110,22 @@ impl Output {
     /// Moves a fetch from the table to its cell, if it is the usual one.
     fn pack(&mut self, key: (u64, i64, IpAddr), peers: &mut UsualPeers) -> Option<()> {
         let ((offset, started_ms, peer), index) = (key, self.index.as_mut()?);
-        let partition = index.cells.partition_point(|cell| cell.end() <= offset);
-        let (cell, extent) = (*index.cells.get(partition)?, index.extent(partition as u32));
-        let after_ms = started_ms.checked_sub(index.base_ms)?;
-        if offset != extent.start || *peers.entry((index.shuffle, partition as u32)).or_insert(peer) != peer {
+        let partition = index.partition_at(offset)?;
+        let extent = index.extent(partition);
+        if offset != extent.start || *peers.entry((index.shuffle, partition)).or_insert(peer) != peer {
             return None;
         }
-        if cell.fetched_after_ms() != Some(after_ms) {
+        if index.fetched_ms(partition) != Some(started_ms) {
             let (&(bytes, ended), size) = (self.unusual.get(&key)?, extent.end - extent.start);
             let is_whole = if index.file.is_some() { ended && bytes == size } else { bytes >= size };
-            index.cells[partition] = cell.with_fetch(after_ms).filter(|_| is_whole)?;
+            (is_whole && index.set_fetched(partition, started_ms)).then_some(())?;
         }
-        self.unusual.remove(&key).map(drop)
+        self.unusual.remove(&key);
+        if self.unusual.is_empty() {
+            // An emptied tree keeps its last node.
+            self.unusual = BTreeMap::new();
+        }
+        Some(())
     }
 }
 

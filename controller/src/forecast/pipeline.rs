@@ -39,7 +39,7 @@ struct Pipeline<'a> {
 pub(super) fn flows<'a>(forecaster: &'a Forecaster, each: &mut dyn FnMut(Flow<'a>)) {
     let volumes = volume::estimate(forecaster);
     let group = |id: i64| {
-        let allocated = forecaster.blocks.all.get(&(id & -GROUP))?.allocated.as_ref()?;
+        let allocated = forecaster.blocks.get(id & -GROUP)?.allocated.as_ref()?;
         allocated.fact.data_units.map(|_| allocated)
     };
     for (&id, block) in &forecaster.blocks.all {
@@ -84,7 +84,7 @@ fn stripe(bytes: u64, data_units: u32, unit: usize) -> u64 {
 
 impl<'a> Pipeline<'a> {
     fn of(forecaster: &'a Forecaster, id: i64) -> Self {
-        let block = forecaster.blocks.all.get(&id);
+        let block = forecaster.blocks.get(id);
         let receipts = block.into_iter().flat_map(|block| &block.receipts);
         let arrivals = receipts.map(|((to, from, port), receipt)| Arrival {
             from: forecaster.hosts.named_by(to, from),
@@ -98,7 +98,7 @@ impl<'a> Pipeline<'a> {
     /// `plan` is the allocation, and which of its blocks this is.
     fn flows(mut self, plan: Option<(&'a Allocated, usize)>, volumes: &Volumes<'a>, each: &mut dyn FnMut(Flow<'a>)) {
         let hosts = &self.forecaster.hosts;
-        let whole = plan.map_or(self.block, |(allocated, _)| self.forecaster.blocks.all.get(&allocated.fact.block));
+        let whole = plan.map_or(self.block, |(allocated, _)| self.forecaster.blocks.get(allocated.fact.block));
         let (job, attempt) = whole.map(|block| self.forecaster.writer_of(block)).unwrap_or_default();
         let estimate = plan.and_then(|(allocated, _)| volumes.blocks.get(&allocated.fact.block));
         let bytes = estimate.map_or(volumes.block_bytes, |estimate| estimate.bytes);
@@ -189,6 +189,7 @@ impl<'a> Pipeline<'a> {
                         forecast_bytes: 0,
                         observed_bytes: size,
                         state: State::Done,
+                        ended_us: Some(hosts.when(*announced)),
                         remark: Some(Remark::Unforeseen),
                         ..flow
                     });
@@ -235,6 +236,7 @@ impl<'a> Pipeline<'a> {
             // The receiver's line is our start. A hop that only this line announced has no lead that we can tell.
             let began = receipt.began.filter(|_| hosts.observes(to) && flow.forecast_us.is_some());
             flow.started_us = began.map(|began| hosts.our_time(to, began.source_us));
+            flow.ended_us = receipt.ended.map(|(_, ended)| hosts.when(ended));
         }
         let is_lost =
             flow.src_host.iter().chain(&flow.dst_host).any(|host| hosts.is_lost(host, self.forecaster.now_us));

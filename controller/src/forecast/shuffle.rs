@@ -5,10 +5,13 @@ use std::collections::BTreeMap;
 
 use hadoopwatch_proto::{Basis, Kind, Progress, State};
 
+use super::bundles::Lanes;
 use super::hosts::Hosts;
-use super::job::{Attempt, Job};
-use super::output::{Fetch, Index, Output};
-use crate::flow::{End, Flow, FlowId, Remark, Sending};
+use super::index::Index;
+use super::job::Job;
+use super::output::{Fetch, Output};
+use super::readers::{Reader, Readers};
+use crate::flow::{End, Flow, FlowId, Grain, Remark, Sending};
 
 #[derive(Clone, Copy)]
 struct Writer<'a> {
@@ -18,55 +21,64 @@ struct Writer<'a> {
     state: Progress,
 }
 
-/// An attempt that reads a partition, or the one that will.
-#[derive(Clone, Copy)]
-struct Reader<'a> {
-    id: Option<&'a str>,
-    attempt: Option<&'a Attempt>,
-    host: Option<&'a str>,
-    state: Progress,
-}
-
 struct Shuffle<'a> {
     job_id: &'a str,
     job: &'a Job,
     hosts: &'a Hosts,
+    readers: Readers<'a>,
 }
 
-pub(super) fn flows<'a>(job_id: &'a str, job: &'a Job, hosts: &'a Hosts, each: &mut dyn FnMut(Flow<'a>)) {
-    let shuffle = Shuffle { job_id, job, hosts };
-    let readers = shuffle.readers();
-    let nobody = [Reader { id: None, attempt: None, host: None, state: job.outcomes([None].into_iter())[0] }];
-    let mut fetches = Vec::new();
-    for ((number, _), writers) in shuffle.writers() {
-        let partitions = writers.iter().map(|writer| writer.index.partitions()).max().unwrap_or(0);
-        let logged: Vec<_> = writers.iter().map(|writer| shuffle.logged(writer, &readers)).collect();
-        for partition in 0..partitions {
-            let readers = readers.get(&(number, partition)).map_or(&nobody[..], Vec::as_slice);
-            fetches.clear();
-            for (at, writer) in writers.iter().enumerate() {
-                let seen = writer
-                    .output
-                    .fetches(partition, &job.usual_peers)
-                    .chain(logged[at].get(&partition).into_iter().flatten().copied());
-                fetches.extend(seen.map(|fetch| (at, shuffle.fetcher(writer, readers, &fetch), fetch)));
+pub(super) fn flows<'a>(id: &'a str, job: &'a Job, hosts: &'a Hosts, grain: Grain, each: &mut dyn FnMut(Flow<'a>)) {
+    let shuffle = Shuffle { job_id: id, job, hosts, readers: Readers::of(job, hosts) };
+    let (mut lanes, mut by_host) = (BTreeMap::new(), BTreeMap::<_, Vec<&Output>>::new());
+    for ((number, _), writers) in writers(job) {
+        match &writers[..] {
+            [only] if grain == Grain::Bundles && !only.state.is_dead() && only.output.logged.is_empty() => {
+                by_host.entry((number, only.output.host.as_str())).or_default().push(only.output);
+                let lanes = lanes.entry(number).or_insert_with(|| Lanes::of(id, job, hosts, &shuffle.readers, number));
+                shuffle.cells(&writers, lanes.exceptions(only.output).into_iter(), each);
             }
-            for (at, writer) in writers.iter().enumerate().filter(|(_, one)| partition < one.index.partitions()) {
-                for (by, reader) in readers.iter().enumerate().filter(|(_, one)| one.wants(writer.index.map)) {
-                    let of_reader = fetches.iter().filter(|(_, reader, _)| *reader == by);
-                    let has_rivals = of_reader
-                        .clone()
-                        .any(|(from, _, fetch)| *from != at && writers[*from].is_whole(partition, fetch));
-                    let own = of_reader.filter(|(from, ..)| *from == at).map(|(.., fetch)| fetch);
-                    each(shuffle.flow(writer, partition, reader, own, has_rivals));
-                }
+            _ => {
+                let partitions = writers.iter().map(|writer| writer.index.partitions()).max().unwrap_or(0);
+                shuffle.cells(&writers, 0..partitions, each);
             }
         }
     }
-    for (id, output) in job.outputs.iter().filter(|(_, output)| output.index.is_none()) {
-        let fetches = output.unusual_within(0..u64::MAX).chain(shuffle.believed_log(output));
-        fetches.for_each(|fetch| each(unforeseen((job_id, job), hosts, (id, output), &fetch)));
+    for ((number, host), outputs) in by_host {
+        lanes[&number].bundles(host, &outputs, each);
     }
+    for (map, output) in job.outputs.iter().filter(|(_, output)| output.index.is_none()) {
+        let fetches = output.unusual_within(0..u64::MAX).chain(shuffle.believed_log(output));
+        fetches.for_each(|fetch| each(unforeseen((id, job), hosts, (map, output), &fetch)));
+    }
+}
+
+/// The rival outputs of each map, by shuffle and map.
+fn writers(job: &Job) -> BTreeMap<(u32, u32), Vec<Writer<'_>>> {
+    let mut maps: BTreeMap<_, Vec<Writer<'_>>> = BTreeMap::new();
+    for (id, output) in &job.outputs {
+        if let Some(index) = &output.index {
+            let writer = Writer { id, output, index, state: Progress::Unknown };
+            maps.entry((index.shuffle, index.map)).or_default().push(writer);
+        }
+    }
+    for rivals in maps.values_mut() {
+        // An index can be all that is known of an attempt. Its id ends in a number that rises.
+        rivals.sort_by_key(|writer| (writer.id.len(), writer.id));
+        let states = job.outcomes(rivals.iter().map(|writer| job.attempts.get(writer.id)));
+        rivals.iter_mut().zip(states).for_each(|(writer, state)| writer.state = state);
+    }
+    maps
+}
+
+/// The bytes of the outputs that nobody will fetch any more, by host.
+pub(super) fn lost_bytes(job: &Job) -> BTreeMap<&str, u64> {
+    let mut lost = BTreeMap::new();
+    for writer in writers(job).into_values().flatten().filter(|writer| writer.state.is_dead()) {
+        let sum: &mut u64 = lost.entry(writer.output.host.as_str()).or_default();
+        *sum = sum.saturating_add(writer.index.bytes);
+    }
+    lost
 }
 
 impl Writer<'_> {
@@ -75,52 +87,30 @@ impl Writer<'_> {
     }
 }
 
-impl Reader<'_> {
-    fn wants(&self, map: u32) -> bool {
-        let reads = self.attempt.and_then(|attempt| attempt.reads);
-        reads.is_none_or(|reads| map >= reads.first_map && reads.end_map.is_none_or(|end| map < end))
-    }
-}
-
 impl<'a> Shuffle<'a> {
-    /// The rival outputs of each map, by shuffle and map.
-    fn writers(&self) -> BTreeMap<(u32, u32), Vec<Writer<'a>>> {
-        let mut maps: BTreeMap<_, Vec<Writer<'a>>> = BTreeMap::new();
-        for (id, output) in &self.job.outputs {
-            if let Some(index) = &output.index {
-                let writer = Writer { id, output, index, state: Progress::Unknown };
-                maps.entry((index.shuffle, index.map)).or_default().push(writer);
+    /// The flows from one map's rival outputs, for some partitions.
+    fn cells(&self, writers: &[Writer<'a>], partitions: impl Iterator<Item = u32>, each: &mut dyn FnMut(Flow<'a>)) {
+        let logged: Vec<_> = writers.iter().map(|writer| self.logged(writer)).collect();
+        let mut fetches = Vec::new();
+        for partition in partitions {
+            let readers = self.readers.at(writers[0].index.shuffle, partition);
+            fetches.clear();
+            for (at, writer) in writers.iter().enumerate() {
+                let seen = writer.output.fetches(partition, &self.job.usual_peers);
+                let seen = seen.chain(logged[at].get(&partition).into_iter().flatten().copied());
+                fetches.extend(seen.map(|fetch| (at, self.fetcher(writer, readers, &fetch), fetch)));
+            }
+            for (at, writer) in writers.iter().enumerate().filter(|(_, one)| partition < one.index.partitions()) {
+                for (by, reader) in readers.iter().enumerate().filter(|(_, one)| one.wants(writer.index.map)) {
+                    let of_reader = fetches.iter().filter(|(_, reader, _)| *reader == by);
+                    let has_rivals = of_reader
+                        .clone()
+                        .any(|(from, _, fetch)| *from != at && writers[*from].is_whole(partition, fetch));
+                    let own = of_reader.filter(|(from, ..)| *from == at).map(|(.., fetch)| fetch);
+                    each(self.flow(writer, partition, reader, own, has_rivals));
+                }
             }
         }
-        for rivals in maps.values_mut() {
-            // An index can be all that is known of an attempt. Its id ends in a number that rises.
-            rivals.sort_by_key(|writer| (writer.id.len(), writer.id));
-            let states = self.job.outcomes(rivals.iter().map(|writer| self.job.attempts.get(writer.id)));
-            rivals.iter_mut().zip(states).for_each(|(writer, state)| writer.state = state);
-        }
-        maps
-    }
-
-    /// The attempts that read each partition, by shuffle and partition.
-    fn readers(&self) -> BTreeMap<(u32, u32), Vec<Reader<'a>>> {
-        let mut tasks: BTreeMap<_, Vec<(&str, &Attempt)>> = BTreeMap::new();
-        for (id, attempt) in &self.job.attempts {
-            if let Some(reads) = attempt.reads {
-                let task = (reads.shuffle, reads.first_partition, reads.end_partition, reads.first_map);
-                tasks.entry(task).or_default().push((id, attempt));
-            }
-        }
-        let indexes = self.job.outputs.values().filter_map(|output| output.index.as_ref());
-        let partitions = indexes.map(Index::partitions).max().unwrap_or(0);
-        let mut readers: BTreeMap<_, Vec<Reader<'a>>> = BTreeMap::new();
-        for ((shuffle, first, end, _), rivals) in tasks {
-            for (id, attempt, state) in self.job.ranked(rivals) {
-                let host = attempt.host.as_deref().map(|name| self.hosts.resolve(name));
-                let reader = Reader { id: Some(id), attempt: Some(attempt), host, state };
-                (first..end.min(partitions)).for_each(|at| readers.entry((shuffle, at)).or_default().push(reader));
-            }
-        }
-        readers
     }
 
     /// The fetches that the host's log reports, unless its probes have reported them. With no
@@ -131,16 +121,12 @@ impl<'a> Shuffle<'a> {
     }
 
     /// Logged fetches by partition. The log names none, so each goes by its size and its peer.
-    fn logged(
-        &self,
-        writer: &Writer<'a>,
-        readers: &BTreeMap<(u32, u32), Vec<Reader<'a>>>,
-    ) -> BTreeMap<u32, Vec<Fetch>> {
+    fn logged(&self, writer: &Writer<'a>) -> BTreeMap<u32, Vec<Fetch>> {
         let mut found: BTreeMap<u32, Vec<Fetch>> = BTreeMap::new();
         for fetch in self.believed_log(writer.output) {
             let peer = self.hosts.peer(&writer.output.host, fetch.peer);
             let likelihood = |partition: &u32| {
-                let mut readers = readers.get(&(writer.index.shuffle, *partition)).into_iter().flatten();
+                let mut readers = self.readers.at(writer.index.shuffle, *partition).iter();
                 let is_there = readers.any(|reader| reader.host == Some(&peer));
                 (writer.index.size(*partition) == fetch.bytes, is_there, !found.contains_key(partition))
             };
@@ -198,6 +184,7 @@ impl<'a> Shuffle<'a> {
         let retry = reader.attempt.map_or(0, |attempt| attempt.retry);
         Flow {
             id: FlowId::Shuffle { map: writer.id, shuffle: writer.index.shuffle, partition, retry },
+            count: 1,
             job: Some(self.job_id),
             kind: Kind::Shuffle,
             hop: None,
@@ -211,6 +198,7 @@ impl<'a> Shuffle<'a> {
             state,
             forecast_us: placed.map(|placed| placed.received_us.max(writer.index.received_us)),
             started_us: first.and_then(|fetch| started_us(self.hosts, host, fetch)),
+            ended_us: None,
             remark: if is_observed {
                 (fetches.count() > 1).then_some(Remark::Refetched)
             } else {

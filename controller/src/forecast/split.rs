@@ -7,7 +7,7 @@ use hadoopwatch_proto::{self as proto, FileBlocks, LocatedBlock, Piece};
 use super::job::Attempt;
 use super::{Moment, raise};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Inputs {
     by_map: BTreeMap<u32, Split>,
     /// A map's own log knows its container, and not which map it is.
@@ -16,7 +16,7 @@ pub(super) struct Inputs {
     unlocated: BTreeSet<String>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Split {
     pub bytes: u64,
     pub hosts: Vec<String>,
@@ -24,6 +24,7 @@ pub(super) struct Split {
     pub received_us: i64,
 }
 
+#[derive(Clone)]
 pub(super) struct File {
     pub blocks: Vec<LocatedBlock>,
     /// Where each block ends in the file.

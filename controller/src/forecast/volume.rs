@@ -161,8 +161,7 @@ fn writers(forecaster: &Forecaster) -> Vec<Writer<'_>> {
     let mut files: BTreeMap<&str, Vec<Extent<'_>>> = BTreeMap::new();
     for allocated in forecaster.blocks.all.values().filter_map(|block| block.allocated.as_ref()) {
         let units = 0..i64::from(allocated.fact.data_units.unwrap_or(1).min(16));
-        let units =
-            units.filter_map(|unit| forecaster.blocks.all.get(&allocated.fact.block.wrapping_add(unit))?.written());
+        let units = units.filter_map(|unit| forecaster.blocks.get(allocated.fact.block.wrapping_add(unit))?.written());
         let written = units.reduce(|sum, unit| (sum.0.saturating_add(unit.0), sum.1.max(unit.1)));
         files.entry(&allocated.fact.path).or_default().push(Extent { allocated, written, left_us: None });
     }
@@ -261,12 +260,10 @@ impl Shuffled {
         let by_map: BTreeMap<u32, _> = indexes.map(|index| (index.map, index)).collect();
         let maps = job.about.maps.map_or(0, |maps| maps as usize).max(by_map.len());
         let scale = maps as f64 / by_map.len().max(1) as f64;
-        let (mut partitions, mut raw) = (Vec::new(), 0.0);
-        for index in by_map.values() {
-            partitions.resize(partitions.len().max(index.partitions() as usize), 0.0);
-            (0..).zip(&mut partitions).for_each(|(partition, sum)| *sum += scale * index.size(partition) as f64);
-            raw += scale * index.raw_bytes as f64;
-        }
+        let mut sizes = job.sums.as_ref().map(|sums| sums.partitions(0)).unwrap_or_default();
+        by_map.values().for_each(|index| index.add_to(&mut sizes));
+        let partitions: Vec<f64> = sizes.into_iter().map(|bytes| scale * bytes as f64).collect();
+        let raw: f64 = by_map.values().map(|index| scale * index.raw_bytes as f64).sum();
         let read = job.inputs.total_bytes(maps).filter(|bytes| *bytes > 0.0).unwrap_or(raw);
         let first_selectivity = raw.min(read) / partitions.iter().sum::<f64>().max(1.0);
         Self { partitions, is_complete: job.about.maps.is_some() && by_map.len() == maps, first_selectivity }

@@ -1,7 +1,6 @@
 //! Who may say and do what. Without TLS, anyone who can connect may do anything.
 
 use std::net::IpAddr;
-use std::sync::Arc;
 
 use hadoopwatch_proto::{Batch, Fact};
 use hadoopwatch_tls::Peer;
@@ -10,10 +9,9 @@ use tonic::{Request, Status};
 /// `None` without TLS.
 pub(super) struct Caller(Option<Peer>);
 
-#[derive(Clone)]
 pub(super) enum Access {
     Open,
-    Certified { operators: Arc<[String]> },
+    Certified { operators: Vec<String> },
 }
 
 impl Access {

@@ -1,23 +1,22 @@
-//! The options of `serve`: flags, which override a TOML file with the same names.
+//! The options of `serve`: flags, which override the environment, which overrides a TOML file with the same names.
 
-use std::fs;
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use hadoopwatch_cli::{either, from_file};
 use hadoopwatch_tls::{Credentials, Files};
 use serde::Deserialize;
 
-use crate::forecast::GRACE;
+use crate::forecast::{GRACE, RETAIN, SHUFFLE_MIB};
 use crate::optimizer::{Grouping, PolicyName, TAIL};
 use crate::steering::{Mode, Setup};
 use crate::topology::{DscpOptions, TopologyOptions};
 
 pub const LISTEN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 9750);
 const HTTP: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 9751);
-const RETAIN_SECONDS: u64 = 900;
 /// Several heartbeats.
 const SHORTEST_GRACE: Duration = Duration::from_secs(10);
 
@@ -27,15 +26,15 @@ pub struct ServeOptions {
     /// Where agents and commands connect [default: 127.0.0.1:9750]
     #[arg(long, value_name = "ADDR")]
     listen: Option<SocketAddr>,
-    /// Where to serve /metrics [default: 127.0.0.1:9751]
+    /// Where to serve the page, the JSON API and /metrics [default: 127.0.0.1:9751]
     #[arg(long, value_name = "ADDR")]
     http: Option<SocketAddr>,
-    /// Serve /metrics with TLS too, and only to those who show a certificate
+    /// Serve those with TLS too, and only to those who show a certificate
     #[arg(long)]
-    http_tls: bool,
+    http_tls: Option<bool>,
     /// Allow an address beyond loopback without TLS
     #[arg(long)]
-    insecure: bool,
+    insecure: Option<bool>,
     #[command(flatten)]
     tls: Files,
     /// With TLS, the name in a certificate that may change the optimizer and pause agents; may be repeated
@@ -47,6 +46,12 @@ pub struct ServeOptions {
     /// Append every event to this recording
     #[arg(long, value_name = "FILE")]
     record: Option<PathBuf>,
+    /// Keep the recording under this size, in FILE and FILE.1 to FILE.3, each of which stands alone [default: no limit]
+    #[arg(long, value_name = "MIB")]
+    record_mib: Option<u32>,
+    /// The memory for shuffles' flows, past which the largest jobs keep only their sums [default: 512]
+    #[arg(long, value_name = "MIB")]
+    shuffle_mib: Option<u32>,
     /// How long a finished job stays in the views [default: 900]
     #[arg(long, value_name = "SECONDS")]
     retain: Option<u64>,
@@ -67,7 +72,7 @@ pub struct ServeOptions {
     dscp: Vec<u8>,
     /// Choose spines too: each class then takes one value for each spine
     #[arg(long)]
-    pin_spines: bool,
+    pin_spines: Option<bool>,
     /// The network, as TOML or as Hadoop's host-to-rack table [default: one switch]
     #[arg(long, value_name = "FILE")]
     topology: Option<PathBuf>,
@@ -92,6 +97,8 @@ pub(super) struct Config {
     pub operators: Vec<String>,
     pub grace: Duration,
     pub record: Option<PathBuf>,
+    pub record_bytes: Option<u64>,
+    pub shuffle_bytes: usize,
     pub retain: Duration,
     pub mode: Mode,
     pub setup: Setup,
@@ -99,21 +106,16 @@ pub(super) struct Config {
 
 impl ServeOptions {
     pub(super) fn resolve(self) -> Result<Config> {
-        let file = match &self.config {
-            Some(path) => {
-                let text = fs::read_to_string(path).with_context(|| path.display().to_string())?;
-                toml::from_str(&text).with_context(|| path.display().to_string())?
-            }
-            None => Self::default(),
-        };
+        let file: Self = from_file(self.config.as_deref())?;
         let network = TopologyOptions {
             topology: self.topology.or(file.topology),
             port_rate: self.port_rate.or(file.port_rate),
             uplink_rate: self.uplink_rate.or(file.uplink_rate),
         };
-        let (topology, dscp) = (network.load()?, if self.dscp.is_empty() { file.dscp } else { self.dscp });
+        let (topology, dscp) = (network.load()?, either(self.dscp, file.dscp));
         let setup = Setup {
-            codes: DscpOptions { dscp, pin_spines: self.pin_spines || file.pin_spines }.codes(&topology)?,
+            codes: DscpOptions { dscp, pin_spines: self.pin_spines.or(file.pin_spines) == Some(true) }
+                .codes(&topology)?,
             topology,
             policy: self.policy.or(file.policy).unwrap_or_default(),
             k: self.k.or(file.k).unwrap_or(TAIL),
@@ -121,23 +123,27 @@ impl ServeOptions {
         };
         let mode = self.optimizer.or(file.optimizer).unwrap_or_default();
         setup.allows(mode)?;
-        let (tls, wants_tls) = (self.tls.or(file.tls).load()?, self.http_tls || file.http_tls);
-        let operators = if self.operator.is_empty() { file.operator } else { self.operator };
+        let (tls, wants_tls) = (self.tls.or(file.tls).load()?, self.http_tls.or(file.http_tls) == Some(true));
+        let operators = either(self.operator, file.operator);
         ensure!(operators.is_empty() || tls.is_some(), "--operator needs TLS; without it, anyone is an operator");
         let grace = self.grace.or(file.grace).map_or(GRACE, Duration::from_secs);
         ensure!(grace >= SHORTEST_GRACE, "--grace: expected at least {} seconds", SHORTEST_GRACE.as_secs());
+        let (record, record_mib) = (self.record.or(file.record), self.record_mib.or(file.record_mib));
+        ensure!(record_mib != Some(0), "--record-mib: expected at least 1");
         Ok(Config {
             http_tls: wants_tls.then(|| tls.clone().context("--http-tls needs --tls-cert")).transpose()?,
             tls,
-            insecure: self.insecure || file.insecure,
+            insecure: self.insecure.or(file.insecure) == Some(true),
             operators,
             grace,
             mode,
             setup,
             listen: self.listen.or(file.listen).unwrap_or(LISTEN),
             http: self.http.or(file.http).unwrap_or(HTTP),
-            record: self.record.or(file.record),
-            retain: Duration::from_secs(self.retain.or(file.retain).unwrap_or(RETAIN_SECONDS)),
+            record,
+            record_bytes: record_mib.map(|mib| u64::from(mib) << 20),
+            shuffle_bytes: (self.shuffle_mib.or(file.shuffle_mib).unwrap_or(SHUFFLE_MIB) as usize) << 20,
+            retain: self.retain.or(file.retain).map_or(RETAIN, Duration::from_secs),
         })
     }
 }

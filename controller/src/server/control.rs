@@ -50,7 +50,7 @@ impl Optimizer {
 
 /// Only a round renews the agents' leases, so marks lapse if rounds stop for any reason.
 pub(super) async fn steer(shared: Shared, mut steering: Steering) {
-    let Optimizer { setup, wishes, plan, .. } = &*shared.optimizer;
+    let Optimizer { setup, wishes, plan, .. } = &shared.optimizer;
     let mut changes = wishes.subscribe();
     loop {
         let (wishes, began) = (changes.borrow_and_update().clone(), Instant::now());
@@ -60,7 +60,7 @@ pub(super) async fn steer(shared: Shared, mut steering: Steering) {
             continue;
         }
         tokio::task::block_in_place(|| {
-            let gathered = setup.gather(&shared.lock().forecaster);
+            let gathered = setup.gather(&shared.snapshot());
             plan.send_replace(Arc::new(steering.round(setup, gathered, &wishes, now_us() as f64 / 1e6)));
         });
         let pause = (began.elapsed() * REST).clamp(SHORTEST_PAUSE, LONGEST_PAUSE);
@@ -94,11 +94,12 @@ impl Control for Shared {
 
     async fn follow(&self, request: Request<Follower>) -> Result<Response<Self::FollowStream>, Status> {
         self.access.caller(&request)?.speaks_for(&request.get_ref().host)?;
-        let (optimizer, host) = (Arc::clone(&self.optimizer), request.into_inner().host.to_lowercase());
+        let (shared, host) = (self.clone(), request.into_inner().host.to_lowercase());
         let (agent, stream) = mpsc::channel(1);
         tokio::spawn(async move {
+            let optimizer = &shared.optimizer;
             optimizer.followers.fetch_add(1, Ordering::Relaxed);
-            feed(&optimizer, &host, &agent).await;
+            feed(optimizer, &host, &agent).await;
             optimizer.followers.fetch_sub(1, Ordering::Relaxed);
         });
         Ok(Response::new(ReceiverStream::new(stream)))

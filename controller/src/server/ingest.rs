@@ -74,6 +74,9 @@ impl Shared {
         if entries.iter().any(|entry| matches!(entry.event.fact, Some(Fact::Split(_)))) {
             self.splits.send_replace(());
         }
+        if self.ingested.receiver_count() > 0 {
+            self.ingested.send_replace(());
+        }
         if let Some(recorder) = &state.recorder {
             recorder.record(entries);
         }

@@ -1,33 +1,39 @@
 //! `serve`: the sockets and the clock around the forecaster.
 
 mod access;
+mod answers;
 mod config;
 mod control;
 mod grpc;
+mod http;
 mod ingest;
 mod lookups;
-mod metrics;
 mod recorder;
+mod subscriptions;
 
+use std::ops::Deref;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use hadoopwatch_proto::now_us;
 use hadoopwatch_tls::Socket;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 
 use self::access::Access;
+use self::answers::Limit;
+use self::config::Config;
 pub use self::config::{LISTEN, ServeOptions};
 use self::control::Optimizer;
-use self::recorder::Recorder;
+use self::recorder::{Recorder, Segments};
 use crate::forecast::Forecaster;
 use crate::steering::Steering;
 
-const EXPIRE_EVERY: Duration = Duration::from_secs(1);
+/// The pause after an expiry is this many times its length, and at least a second.
+const EXPIRY_REST: u32 = 100;
 
-#[derive(Default)]
 struct State {
     forecaster: Forecaster,
     recorder: Option<Recorder>,
@@ -36,55 +42,100 @@ struct State {
     refused_streams: u64,
 }
 
-#[derive(Clone)]
-struct Shared {
-    state: Arc<Mutex<State>>,
-    /// Signalled when a split arrives, whose file may need locating.
+struct Controller {
+    /// Held only to merge events, to expire, and to take a snapshot.
+    state: Mutex<State>,
+    /// Signalled after each batch, and after one with a split, whose file may need locating.
+    ingested: watch::Sender<()>,
     splits: watch::Sender<()>,
     /// What an operator last asked of the agents. Each agent's stream subscribes.
     paused: watch::Sender<Option<bool>>,
-    optimizer: Arc<Optimizer>,
+    optimizer: Optimizer,
     access: Access,
+    retain: Duration,
+    segments: Option<Arc<Segments>>,
+    answers: Limit,
+    replays: Limit,
+    subscribers: Limit,
 }
 
-impl Shared {
+#[derive(Clone)]
+struct Shared(Arc<Controller>);
+
+impl Deref for Shared {
+    type Target = Controller;
+
+    fn deref(&self) -> &Controller {
+        &self.0
+    }
+}
+
+impl Controller {
     fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
+
+    fn snapshot(&self) -> Forecaster {
+        let mut forecaster = self.lock().forecaster.clone();
+        forecaster.advance(now_us());
+        forecaster
+    }
+
+    async fn expire(&self) {
+        loop {
+            let began = Instant::now();
+            self.lock().forecaster.expire(now_us(), self.retain);
+            tokio::time::sleep(Duration::from_secs(1).max(began.elapsed() * EXPIRY_REST)).await;
+        }
+    }
 }
 
-#[tokio::main]
-pub async fn run(options: ServeOptions) -> Result<()> {
+pub fn run(options: ServeOptions) -> Result<()> {
+    // Each agent takes a descriptor.
+    let most = getrlimit(Resource::Nofile).maximum;
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most });
+    let runtime = tokio::runtime::Runtime::new()?;
+    let ended = runtime.block_on(serve(options.resolve()?));
+    // A long answer must not hold up the exit.
+    runtime.shutdown_background();
+    ended
+}
+
+async fn serve(config: Config) -> Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let config = options.resolve()?;
     let steering = Steering::new(&config.setup)?;
     let grpc = Socket::bind("listen", config.listen, config.tls.clone(), config.insecure).await?;
     let http = Socket::bind("http", config.http, config.http_tls, config.insecure).await?;
-    let access =
-        if config.tls.is_some() { Access::Certified { operators: config.operators.into() } } else { Access::Open };
-    let recorder = config.record.as_deref().map(Recorder::open).transpose()?;
-    let state =
-        Arc::new(Mutex::new(State { forecaster: Forecaster::with_grace(config.grace), recorder, ..State::default() }));
-    let optimizer = Arc::new(Optimizer::new(config.setup, config.mode));
-    let shared = Shared { state, splits: watch::Sender::new(()), paused: watch::Sender::new(None), optimizer, access };
+    let forecaster = Forecaster::new(config.grace, config.shuffle_bytes);
+    let shared = Shared(Arc::new(Controller {
+        state: Mutex::new(State { forecaster, recorder: None, events: 0, refused_streams: 0 }),
+        ingested: watch::Sender::new(()),
+        splits: watch::Sender::new(()),
+        paused: watch::Sender::new(None),
+        optimizer: Optimizer::new(config.setup, config.mode),
+        access: if config.tls.is_some() { Access::Certified { operators: config.operators } } else { Access::Open },
+        retain: config.retain,
+        segments: config.record.map(|path| Arc::new(Segments::new(path, config.record_bytes))),
+        answers: Limit::new(32, "answers"),
+        replays: Limit::new(2, "questions about the past"),
+        subscribers: Limit::new(64, "subscribers"),
+    }));
+    if let Some(segments) = &shared.segments {
+        let own = shared.clone();
+        shared.lock().recorder = Some(Recorder::open(Arc::clone(segments), move || own.snapshot())?);
+    }
     tokio::spawn(control::steer(shared.clone(), steering));
-    tracing::info!("listening on {}; metrics on {}/metrics", grpc.url()?, http.url()?);
+    tracing::info!("listening on {}; the page is at {1}; metrics on {1}/metrics", grpc.url()?, http.url()?);
 
-    let expire = async {
-        loop {
-            tokio::time::sleep(EXPIRE_EVERY).await;
-            shared.lock().forecaster.expire(now_us(), config.retain);
-        }
-    };
     let ended = tokio::select! {
         ended = grpc::serve(grpc, shared.clone()) => ended,
-        ended = metrics::serve(http, shared.clone(), config.tls) => ended,
-        () = expire => Ok(()),
+        ended = http::serve(http, shared.clone(), config.tls) => ended,
+        () = shared.expire() => Ok(()),
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
     };
-    if let Some(recorder) = shared.lock().recorder.take() {
-        recorder.finish();
-    }
+    // The recorder may want the lock for a last snapshot.
+    let recorder = shared.lock().recorder.take();
+    recorder.into_iter().for_each(Recorder::finish);
     ended
 }

@@ -15,7 +15,7 @@ use crate::optimizer::Grouping;
 
 pub fn workload(forecaster: &Forecaster, grouping: Grouping) -> Workload {
     let mut flows = Vec::new();
-    forecaster.flows(None, &mut |flow| {
+    forecaster.flows(&mut |flow| {
         let is_sent = flow.state != State::Cancelled && flow.is_local() == Some(false) && bytes(&flow) > 0;
         flows.extend(is_sent.then_some(flow));
     });

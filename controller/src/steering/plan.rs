@@ -7,6 +7,7 @@ use hadoopwatch_proto::{DecisionRow, MAX_MARKS, Mark};
 use super::{Setup, Snapshot};
 use crate::optimizer::Flow;
 use crate::topology::Codes;
+use crate::views::Scope;
 
 /// The default marks nothing.
 #[derive(Default)]
@@ -40,10 +41,10 @@ impl Plan {
     }
 
     /// The flows that are not over, most urgent first.
-    pub fn decisions(&self, setup: &Setup, only_job: Option<&str>) -> Vec<DecisionRow> {
+    pub fn decisions(&self, setup: &Setup, scope: &Scope<'_>) -> Vec<DecisionRow> {
         let (Snapshot { hosts, coflows, jobs, details, .. }, mut rows) = (&self.snapshot, Vec::new());
         for coflow in coflows {
-            let Some(job) = jobs.get(&coflow.job).filter(|job| only_job.is_none_or(|only| only == *job)) else {
+            let Some(job) = jobs.get(&coflow.job).filter(|job| scope.admits_job(Some(job))) else {
                 continue;
             };
             for flow in coflow.flows.iter().filter(|flow| flow.left > 0.0) {
@@ -71,7 +72,9 @@ impl Plan {
                 });
             }
         }
+        rows.retain(|row| scope.admits_route(row.kind(), [Some(&row.src_host), Some(&row.dst_host)]));
         rows.sort_by_key(|row| row.class);
+        rows.truncate(scope.question.top.map_or(usize::MAX, |top| top as usize));
         rows
     }
 }

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use hadoopwatch_proto::AccuracyRow;
+use hadoopwatch_proto::{AccuracyRow, Kind};
 
-use crate::flow::Flow;
-use crate::forecast::Forecaster;
+use super::Scope;
+use crate::flow::{Flow, Grain, Remark};
+use crate::forecast::Hosts;
 
 #[derive(Default)]
-struct Score {
+pub struct Score {
     flows: u64,
     unobserved: u64,
     forecast: u128,
@@ -21,9 +22,15 @@ struct Score {
 }
 
 impl Score {
-    fn add(&mut self, flow: &Flow<'_>, is_live: bool) {
-        let Some(observed) = flow.observed_bytes.filter(|_| is_live) else {
-            self.unobserved += 1;
+    pub fn takes(flow: &Flow<'_>) -> bool {
+        !flow.is_open() && flow.is_local() == Some(false)
+    }
+
+    pub fn add(&mut self, flow: &Flow<'_>, hosts: &Hosts) {
+        // A scan has no times, so its estimates may have seen their own outcomes. Nor has a summed job.
+        let is_live = flow.src_host.iter().chain(&flow.dst_host).any(|host| hosts.observes(host));
+        let Some(observed) = flow.observed_bytes.filter(|_| is_live && flow.remark != Some(Remark::Summed)) else {
+            self.unobserved += flow.count;
             return;
         };
         self.flows += 1;
@@ -40,36 +47,35 @@ impl Score {
         }
         self.leads_us.extend(flow.lead_us());
     }
-}
 
-pub fn rows(forecaster: &Forecaster, job: Option<&str>) -> Vec<AccuracyRow> {
-    let mut scores: BTreeMap<_, Score> = BTreeMap::new();
-    forecaster.flows(job, &mut |flow| {
-        if !flow.is_open() && flow.is_local() == Some(false) {
-            // A scan has no times, so its estimates may have seen their own outcomes.
-            let is_live = flow.src_host.iter().chain(&flow.dst_host).any(|host| forecaster.hosts().observes(host));
-            scores.entry((flow.job, flow.kind)).or_default().add(&flow, is_live);
-        }
-    });
-    let share = |part: u128, whole: u128| (whole > 0).then(|| part as f64 / whole as f64);
-    let rows = scores.into_iter().map(|((job, kind), mut score)| {
-        score.leads_us.sort_unstable();
-        let lead_ms = |at: usize| score.leads_us.get(at).map(|lead| lead.div_euclid(1000));
-        let last = score.leads_us.len().saturating_sub(1);
+    pub fn row(mut self, job: Option<&str>, kind: Kind) -> AccuracyRow {
+        let share = |part: u128, whole: u128| (whole > 0).then(|| part as f64 / whole as f64);
+        self.leads_us.sort_unstable();
+        let lead_ms = |at: usize| self.leads_us.get(at).map(|lead| lead.div_euclid(1000));
+        let last = self.leads_us.len().saturating_sub(1);
         AccuracyRow {
             job: job.map(str::to_owned),
             kind: kind.into(),
-            flows: score.flows,
-            unobserved_flows: score.unobserved,
-            forecast_bytes: score.forecast.try_into().unwrap_or(u64::MAX),
-            observed_bytes: score.observed.try_into().unwrap_or(u64::MAX),
-            volume_error: share(score.error, score.observed),
-            in_advance: share(score.early.into(), score.ran.into()),
-            in_advance_bytes: share(score.early_bytes, score.observed),
+            flows: self.flows,
+            unobserved_flows: self.unobserved,
+            forecast_bytes: self.forecast.try_into().unwrap_or(u64::MAX),
+            observed_bytes: self.observed.try_into().unwrap_or(u64::MAX),
+            volume_error: share(self.error, self.observed),
+            in_advance: share(self.early.into(), self.ran.into()),
+            in_advance_bytes: share(self.early_bytes, self.observed),
             lead_min_ms: lead_ms(0),
             lead_p50_ms: lead_ms(last / 2),
             lead_max_ms: lead_ms(last),
         }
+    }
+}
+
+pub fn rows(scope: &Scope<'_>) -> Vec<AccuracyRow> {
+    let mut scores: BTreeMap<_, Score> = BTreeMap::new();
+    scope.flows(Grain::Flows, &mut |flow| {
+        if Score::takes(&flow) {
+            scores.entry((flow.job, flow.kind)).or_default().add(&flow, scope.forecaster.hosts());
+        }
     });
-    rows.collect()
+    scores.into_iter().map(|((job, kind), score)| score.row(job, kind)).collect()
 }

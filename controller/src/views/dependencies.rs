@@ -5,8 +5,8 @@ use std::hash::Hash;
 
 use hadoopwatch_proto::{DependencyRow, Relation, RelationRow, State};
 
-use crate::flow::Flow;
-use crate::forecast::Forecaster;
+use super::Scope;
+use crate::flow::{Flow, Grain};
 
 /// What `other` is to `flow`. The paper's listing swaps the two causal answers; this follows its text.
 pub fn relation(flow: &Flow<'_>, other: &Flow<'_>) -> Relation {
@@ -24,8 +24,8 @@ pub fn relation(flow: &Flow<'_>, other: &Flow<'_>) -> Relation {
 }
 
 /// Counts what [`relation`] would answer for every pair, without visiting the pairs.
-pub fn rows(forecaster: &Forecaster, job: Option<&str>) -> Vec<DependencyRow> {
-    let flows = standing(forecaster, job);
+pub fn rows(scope: &Scope<'_>) -> Vec<DependencyRow> {
+    let flows = standing(scope);
     let (from, into, within) =
         (tally(&flows, |flow| flow.src), tally(&flows, |flow| flow.dst), tally(&flows, Flow::coflow));
     let row = |flow: &Flow<'_>| DependencyRow {
@@ -38,14 +38,18 @@ pub fn rows(forecaster: &Forecaster, job: Option<&str>) -> Vec<DependencyRow> {
         causes: flow.src.and_then(|end| into.get(&end).copied()).unwrap_or(0),
         effects: flow.dst.and_then(|end| from.get(&end).copied()).unwrap_or(0),
     };
-    flows.iter().map(row).collect()
+    flows.iter().filter(|flow| scope.admits(flow)).map(row).collect()
 }
 
 /// The flows that are related to the one with this id.
-pub fn relations(forecaster: &Forecaster, job: Option<&str>, id: &str) -> Vec<RelationRow> {
-    let flows = standing(forecaster, job);
+pub fn relations(scope: &Scope<'_>, id: &str) -> Vec<RelationRow> {
+    let flows = standing(scope);
     let Some(flow) = flows.iter().find(|flow| flow.id.to_string() == id) else { return Vec::new() };
-    let related = flows.iter().map(|other| (relation(flow, other), other)).filter(|(how, _)| *how != Relation::None);
+    let related = flows
+        .iter()
+        .filter(|other| scope.admits(other))
+        .map(|other| (relation(flow, other), other))
+        .filter(|(how, _)| *how != Relation::None);
     let mut rows: Vec<RelationRow> = related
         .map(|(how, other)| RelationRow {
             relation: how.into(),
@@ -60,9 +64,9 @@ pub fn relations(forecaster: &Forecaster, job: Option<&str>, id: &str) -> Vec<Re
     rows
 }
 
-pub(super) fn standing<'a>(forecaster: &'a Forecaster, job: Option<&str>) -> Vec<Flow<'a>> {
+pub(super) fn standing<'a>(scope: &Scope<'a>) -> Vec<Flow<'a>> {
     let mut flows = Vec::new();
-    forecaster.flows(job, &mut |flow| flows.extend((flow.state != State::Cancelled).then_some(flow)));
+    scope.whole_jobs(Grain::Flows, &mut |flow| flows.extend((flow.state != State::Cancelled).then_some(flow)));
     flows
 }
 

@@ -2,16 +2,16 @@
 
 use hadoopwatch_proto::FlowRow;
 
-use crate::flow::Flow;
-use crate::forecast::Forecaster;
+use super::Scope;
+use crate::flow::{Flow, Grain};
 
-pub fn rows(forecaster: &Forecaster, job: Option<&str>) -> Vec<FlowRow> {
+pub fn rows(scope: &Scope<'_>) -> Vec<FlowRow> {
     let mut rows = Vec::new();
-    forecaster.flows(job, &mut |flow| rows.push(row(&flow)));
+    scope.flows(Grain::Flows, &mut |flow| rows.push(row(&flow)));
     rows
 }
 
-fn row(flow: &Flow<'_>) -> FlowRow {
+pub fn row(flow: &Flow<'_>) -> FlowRow {
     FlowRow {
         id: flow.id.to_string(),
         job: flow.job.map(str::to_owned),

@@ -2,11 +2,15 @@
 
 use hadoopwatch_proto::SkewRow;
 
-use crate::forecast::{Forecaster, Shuffle};
+use super::Scope;
+use crate::forecast::Shuffle;
 
-pub fn rows(forecaster: &Forecaster, only: Option<&str>) -> Vec<SkewRow> {
-    let jobs = forecaster.jobs().iter().filter(|(id, _)| only.is_none_or(|only| only == *id));
-    jobs.flat_map(|(id, job)| job.shuffles().into_values().map(|shuffle| row(id, &shuffle))).collect()
+pub fn rows(scope: &Scope<'_>) -> Vec<SkewRow> {
+    scope
+        .jobs()
+        .into_iter()
+        .flat_map(|(id, job)| job.shuffles().into_values().map(|shuffle| row(id, &shuffle)))
+        .collect()
 }
 
 fn row(job: &str, shuffle: &Shuffle<'_>) -> SkewRow {

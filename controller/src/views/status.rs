@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use hadoopwatch_proto::{HEARTBEAT_SECONDS, Heartbeat, StatusRow, stage};
 
+use super::Scope;
 use crate::forecast::{Agent, Forecaster};
 
 pub const OK: &str = "ok";
@@ -20,14 +21,14 @@ const NO_DRIVER: &str = "has no driver's lines, so its stages and ranges are est
 /// Five missed heartbeats.
 const SILENT_MS: i64 = 5 * 1000 * HEARTBEAT_SECONDS.cast_signed();
 
-/// With a job, only the hosts that it ran on.
-pub fn rows(forecaster: &Forecaster, only: Option<&str>) -> Vec<StatusRow> {
-    let hosts = forecaster.hosts();
-    let jobs = forecaster.jobs().iter().filter(|(id, _)| only.is_none_or(|only| only == *id));
+/// With a filter for jobs, only the hosts that they ran on.
+pub fn rows(scope: &Scope<'_>) -> Vec<StatusRow> {
+    let (forecaster, hosts) = (scope.forecaster, scope.forecaster.hosts());
+    let jobs = forecaster.jobs().iter().filter(|(id, _)| scope.admits_job(Some(id)));
     let mut names: BTreeSet<&str> =
         jobs.clone().flat_map(|(_, job)| job.hosts()).map(|name| hosts.resolve(name)).collect();
-    names.extend(hosts.agents().keys().filter(|_| only.is_none()).map(String::as_str));
-    let rows = names.into_iter().map(|name| match hosts.agents().get(name) {
+    names.extend(hosts.agents().keys().filter(|_| !scope.narrows_jobs()).map(String::as_str));
+    let rows = names.into_iter().filter(|name| scope.admits_host(name)).map(|name| match hosts.agents().get(name) {
         Some(agent) => row(name, agent, forecaster),
         None => StatusRow { host: name.to_owned(), health: NO_AGENT.to_owned(), ..StatusRow::default() },
     });
@@ -41,8 +42,11 @@ pub fn rows(forecaster: &Forecaster, only: Option<&str>) -> Vec<StatusRow> {
 
 /// Whether the host has an agent that is watching, or its files were scanned.
 pub fn is_seen(forecaster: &Forecaster, host: &str) -> bool {
-    let agent = forecaster.hosts().agents().get(host);
-    agent.is_some_and(|agent| [OK, DEGRADED].contains(&health(agent, forecaster.now_us())))
+    [OK, DEGRADED].contains(&health_of(forecaster, host))
+}
+
+pub fn health_of(forecaster: &Forecaster, host: &str) -> &'static str {
+    forecaster.hosts().agents().get(host).map_or(NO_AGENT, |agent| health(agent, forecaster.now_us()))
 }
 
 fn silent_ms(agent: &Agent, now_us: i64) -> Option<i64> {

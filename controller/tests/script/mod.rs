@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use hadoopwatch::forecast::Forecaster;
-use hadoopwatch::views::flows;
+use hadoopwatch::views::{Scope, flows};
 use hadoopwatch_proto::recording::Entry;
 use hadoopwatch_proto::{
     Attempt, Coalescing, Event, Fact, Fetch, FlowRow, Job, Node, Output, Progress, ShuffleRead, Stage, Step, Transfer,
@@ -32,7 +32,11 @@ fn numbers(attempt: &str) -> (u32, u32) {
 
 impl Script {
     pub fn new() -> Self {
-        let mut script = Self { job: JOB, ..Self::default() };
+        Self::around(Forecaster::default())
+    }
+
+    pub fn around(forecaster: Forecaster) -> Self {
+        let mut script = Self { job: JOB, forecaster, ..Self::default() };
         for host in ["a", "b", "c"] {
             script.say(
                 host,
@@ -49,7 +53,13 @@ impl Script {
 
     pub fn say(&mut self, host: &str, fact: Fact) -> &mut Self {
         self.now_us += 1_000_000;
-        let event = Event { host: host.into(), source_us: self.now_us, fact: Some(fact), ..Event::default() };
+        let event = Event {
+            host: host.into(),
+            sequence: self.now_us as u64,
+            source_us: self.now_us,
+            fact: Some(fact),
+            epoch: 0,
+        };
         self.forecaster.handle(&Entry { received_us: self.now_us, event });
         self
     }
@@ -139,7 +149,7 @@ impl Script {
     /// Each flow is written `src host > dst host: state observed/forecast remark`.
     #[track_caller]
     pub fn check(&self, expected: &[&str]) {
-        assert_eq!(flows::rows(&self.forecaster, None).iter().map(describe).collect::<Vec<_>>(), expected);
+        assert_eq!(flows::rows(&Scope::of(&self.forecaster, None)).iter().map(describe).collect::<Vec<_>>(), expected);
     }
 }
 

@@ -1,9 +1,11 @@
 //! `cargo xtask eval`: the paper's evaluation, and more. It writes docs/results/.
 
 mod accuracy;
-mod charts;
-mod interval;
+pub mod charts;
+pub mod interval;
 mod overhead;
+mod packages;
+mod questions;
 mod recovery;
 mod simulated;
 mod spark;
@@ -17,7 +19,7 @@ use serde_json::Value;
 
 use self::overhead::Repeats;
 use crate::judge::Verdict;
-use crate::lab::{Lab, Plan};
+use crate::lab::{Build, Lab, Plan};
 use crate::shell::{target, workspace};
 use crate::workload::EVALUATED;
 use crate::{demo, setup, trial};
@@ -42,11 +44,15 @@ enum Part {
     Simulator,
     /// Faults in the agents and the controller, in the lab
     Recovery,
+    /// The answers in docs/questions.md and the screenshot, in the lab
+    Questions,
+    /// The .deb files under systemd; they and `cargo install`, in the lab
+    Packages,
 }
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
-    #[arg(default_values = ["forecasts", "spark", "optimizer", "simulator", "recovery"])]
+    #[arg(default_values = ["forecasts", "spark", "optimizer", "simulator", "recovery", "questions", "packages"])]
     parts: Vec<Part>,
     /// Timed runs of each job, with the agents and without
     #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
@@ -64,12 +70,14 @@ pub fn run(options: &Options) -> Result<()> {
         Part::Spark => spark::run(&folder),
         Part::Optimizer => steered::run(&options.steered, &folder),
         Part::Recovery => recovery::run(&folder),
+        Part::Questions => questions::run(),
+        Part::Packages => packages::run(),
         Part::Simulator => simulated::run(&folder),
     })
 }
 
 fn forecasts(pairs: u32, folder: &Path) -> Result<()> {
-    let plan = Plan { is_optimised: true, ..Plan::default() };
+    let plan = Plan { build: Build::Release, ..Plan::default() };
     plan.prepare()?;
     let (mut runs, mut checked) = (Vec::new(), Ok(()));
     for (turn, workload) in (0..).zip(&EVALUATED) {

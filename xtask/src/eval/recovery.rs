@@ -12,7 +12,7 @@ use serde_json::Value;
 
 use crate::judge::report::table;
 use crate::lab::fabric::{MASTER, NODES, WORKERS};
-use crate::lab::{Lab, Plan, RECORDING};
+use crate::lab::{Build, Lab, Plan, RECORDING};
 use crate::shell::{Run, wait_for};
 use crate::trial;
 use crate::workload::SHORT_TERASORT;
@@ -71,7 +71,7 @@ fn overflow(lab: &mut Lab) -> Result<()> {
 pub fn run(folder: &Path) -> Result<()> {
     // Attempts that lose a race would blur whether a fault has harmed the job.
     let settings = ["map", "reduce"].map(|phase| format!("mapreduce.{phase}.speculative=false")).into();
-    let plan = Plan { settings, is_optimised: true, ..Plan::default() };
+    let plan = Plan { settings, build: Build::Release, ..Plan::default() };
     let mut lab = Lab::start(&plan)?;
     trial::prepare(&mut lab, &SHORT_TERASORT)?;
     let rows: Vec<_> =

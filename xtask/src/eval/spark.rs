@@ -7,13 +7,13 @@ use anyhow::Result;
 
 use crate::judge::report::spark_table;
 use crate::lab::spark::Spark;
-use crate::lab::{Lab, Plan};
+use crate::lab::{Build, Lab, Plan};
 use crate::trial;
 use crate::workload::{SPARK_AT_INFO, SPARK_AT_WARN};
 
 pub fn run(folder: &Path) -> Result<()> {
     let (spark, mut verdicts) = (Spark::default(), Vec::new());
-    let plan = Plan { spark: Some(spark), is_optimised: true, ..Plan::default() };
+    let plan = Plan { spark: Some(spark), build: Build::Release, ..Plan::default() };
     let mut lab = Lab::start(&plan)?;
     for (name, line) in SPARK_AT_INFO.into_iter().chain(SPARK_AT_WARN) {
         verdicts.push((name, trial::spark(&mut lab, name, line)?));

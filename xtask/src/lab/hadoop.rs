@@ -40,6 +40,7 @@ impl Lab {
         for name in SITE_FILES {
             self.sandbox.write(&format!("/run/lab/conf/{name}.xml"), &xml)?;
         }
+        self.sandbox.write("/run/lab/conf/hadoop-env.sh", "export HADOOP_LOG_DIR=/run/node/logs\n")?;
         self.sandbox.write("/run/lab/conf/racks", &fabric::racks())?;
         self.sandbox.mount(&workspace().join("tests/lab/log4j.properties"), "/run/lab/conf/log4j.properties")
     }

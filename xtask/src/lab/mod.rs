@@ -5,6 +5,7 @@ mod client;
 pub mod fabric;
 mod hadoop;
 mod process;
+mod relay;
 pub mod release;
 mod sandbox;
 pub mod spark;
@@ -22,9 +23,19 @@ use self::process::Process;
 use self::release::Release;
 use self::sandbox::Sandbox;
 use self::spark::Spark;
-pub use self::watch::RECORDING;
+pub use self::watch::{AGENT_PORT, HTTP_PORT, RECORDING};
 use crate::setup;
 use crate::shell::{Run, step, workspace};
+
+/// Whose binaries of HadoopWatch run.
+#[derive(Clone, Default, PartialEq)]
+pub enum Build {
+    #[default]
+    Debug,
+    Release,
+    /// Those in this folder.
+    Installed(PathBuf),
+}
 
 #[derive(Clone, Default)]
 pub struct Plan {
@@ -35,8 +46,7 @@ pub struct Plan {
     pub has_standby: bool,
     /// Makes a key for TLS in `/run/lab/conf/keys`, with the password `laboratory`.
     pub has_keys: bool,
-    /// Runs HadoopWatch's release build.
-    pub is_optimised: bool,
+    pub build: Build,
     /// Lets the agents mark packets, for [`Lab::steer`].
     pub is_marking: bool,
     pub spark: Option<Spark>,
@@ -67,8 +77,9 @@ impl Lab {
         let sandbox = Sandbox::new(vec![
             ("JAVA_HOME", "/run/lab/java".to_owned()),
             ("HADOOP_HOME", "/run/lab/hadoop".to_owned()),
+            ("HADOOP_CONF_DIR", "/run/lab/conf".to_owned()),
             ("HADOOP_OPTS", plan.release.jvm_options()),
-            ("CONTROLLER", watch::CONTROLLER.to_owned()),
+            ("HADOOPWATCH_CONTROLLER", watch::CONTROLLER.to_owned()),
         ])?;
         sandbox.mount(&plan.release.java_home()?, "/run/lab/java")?;
         sandbox.mount(&hadoop, "/run/lab/hadoop")?;
@@ -80,6 +91,7 @@ impl Lab {
         step("building two leaves, two spines and five hosts", || fabric::build(&sandbox))?;
         let mut lab = Self { plan: plan.clone(), sandbox, processes: Vec::new(), rules: None };
         lab.configure_hadoop()?;
+        plan.spark.into_iter().try_for_each(|spark| lab.configure_spark(spark))?;
         if plan.has_keys {
             let mut keytool = lab.on(fabric::MASTER, "/run/lab/java/bin/keytool");
             keytool.args(["-genkeypair", "-keyalg", "RSA", "-dname", "CN=lab", "-storetype", "jks"]);

@@ -48,6 +48,7 @@ impl Sandbox {
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new("nsenter");
         command.env_clear().env("PATH", PATH).env("HOME", "/run/node").env("LANG", "C.UTF-8");
+        command.envs(std::env::var_os("TERM").map(|kind| ("TERM", kind)));
         command.envs(self.environment.iter().cloned());
         command.args(["--target", &self.init.to_string(), "--pid", "--mount", "--net", "--ipc", program]);
         command

@@ -15,6 +15,8 @@ use crate::setup;
 use crate::shell::{Run, step, target, wait_for, workspace};
 
 const EVENTS: &str = "/run/lab/events";
+const FOLDERS: &str =
+    "SPARK_LOCAL_DIRS=/run/node/data\nSPARK_LOG_DIR=/run/node/logs\nSPARK_WORKER_DIR=$SPARK_LOG_DIR/work\n";
 
 #[derive(Clone, Copy, Debug)]
 pub struct Spark {
@@ -76,7 +78,7 @@ impl Spark {
 }
 
 impl Lab {
-    pub(super) fn start_spark(&mut self, spark: Spark) -> Result<()> {
+    pub(super) fn configure_spark(&self, spark: Spark) -> Result<()> {
         fs::create_dir_all(self.sandbox.path(EVENTS))?;
         let (site, options) =
             (workspace().join("tests/lab/spark/spark-defaults.conf"), self.plan.release.jvm_options());
@@ -90,10 +92,11 @@ impl Lab {
         ];
         let settings = settings.map(|(name, value)| format!("spark.{name} {value}\n")).concat();
         self.sandbox.write("/run/lab/conf/spark/spark-defaults.conf", &(fs::read_to_string(site)? + &settings))?;
-        let worker = format!(
-            "worker.Worker --cores {} --memory 2g --work-dir /run/node/logs/work spark://master:7077",
-            spark.cores
-        );
+        self.sandbox.write("/run/lab/conf/spark/spark-env.sh", FOLDERS)
+    }
+
+    pub(super) fn start_spark(&mut self, spark: Spark) -> Result<()> {
+        let worker = format!("worker.Worker --cores {} --memory 2g spark://master:7077", spark.cores);
         let (name, line, ready) = match spark {
             Spark { is_on_yarn: true, has_service: false, .. } => return Ok(()),
             Spark { is_on_yarn: true, .. } => ("shuffle", "ExternalShuffleService", "Starting shuffle service"),

@@ -3,23 +3,27 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use rustix::process::Signal;
 use serde_json::Value;
 
-use super::Lab;
 use super::fabric::{MASTER, NODES, Node};
 use super::hadoop::STANDBY;
-use crate::shell::{Run, binary, target, wait_for};
+use super::{Build, Lab};
+use crate::shell::{binary, release, wait_for};
 
 pub(super) const CONTROLLER: &str = "http://master:9750";
+pub const HTTP_PORT: u16 = 9751;
+pub const AGENT_PORT: u16 = 9752;
 /// The controller's usual options.
 pub const RECORDING: &str = "--retain 86400 --record recording.jsonl";
 
 impl Lab {
     pub(super) fn start_watching(&mut self) -> Result<()> {
         for name in ["hadoopwatch", "hadoopwatch-agent"] {
-            self.sandbox.mount(&self.binary(name), &format!("/run/lab/bin/{name}"))?;
+            let program =
+                if let Build::Installed(folder) = &self.plan.build { folder.join(name) } else { self.binary(name) };
+            self.sandbox.mount(&program, &format!("/run/lab/bin/{name}"))?;
         }
         self.start_controller(RECORDING)?;
         self.set_agents(true)
@@ -33,8 +37,9 @@ impl Lab {
         self.spawn(MASTER, "controller", controller)
     }
 
+    /// One that the workspace has built.
     pub fn binary(&self, name: &str) -> PathBuf {
-        if self.plan.is_optimised { target().join("release").join(name) } else { binary(name) }
+        if self.plan.build == Build::Debug { binary(name) } else { release().join(name) }
     }
 
     /// Starts or stops the agent on every host.
@@ -55,8 +60,9 @@ impl Lab {
 
     pub fn start_agent(&mut self, node: Node, options: &str) -> Result<()> {
         let mut agent = self.on(node, "hadoopwatch-agent");
-        agent.args(["run", "--backend", "ebpf", "--controller", CONTROLLER, "--watch", "logs", "--watch", "data"]);
-        if !self.plan.is_optimised {
+        agent.args(["run", "--backend", "ebpf", "--controller", CONTROLLER]);
+        agent.envs(self.plan.spark.map(|_| ("SPARK_CONF_DIR", "/run/lab/conf/spark")));
+        if self.plan.build == Build::Debug {
             // A debug build takes seconds to compile its patterns.
             agent.args(["--cpu-budget", "100"]);
         }
@@ -79,8 +85,12 @@ impl Lab {
 
     pub fn show(&self, view: &str, job: Option<&str>, output: &str) -> Result<String> {
         let mut command = self.on(MASTER, "hadoopwatch");
-        command.args([view, "--controller", CONTROLLER, "--output", output]);
-        command.args(job.into_iter().flat_map(|job| ["--job", job])).text()
+        command.args(view.split(' ')).args(["--output", output]);
+        let answer = command.args(job.into_iter().flat_map(|job| ["--job", job])).output()?;
+        // Codes 3 and 4 are verdicts, and come with their rows.
+        let is_answered = matches!(answer.status.code(), Some(0 | 3 | 4));
+        ensure!(is_answered, "`hadoopwatch {view}` failed: {}", String::from_utf8_lossy(&answer.stderr));
+        Ok(String::from_utf8(answer.stdout)?)
     }
 
     pub fn recording(&self) -> PathBuf {

@@ -75,7 +75,7 @@ fn shares<'a>(forecaster: &'a Forecaster, job: &'a Job) -> BTreeMap<&'a str, f64
 fn held<'a>(shuffle: &Shuffle<'a>, shares: &BTreeMap<&'a str, f64>) -> BTreeMap<&'a str, f64> {
     let mut held: BTreeMap<&str, f64> = BTreeMap::new();
     for writer in shuffle.latest() {
-        *held.entry(&writer.output.host).or_default() += writer.index.span(0..u32::MAX).end as f64;
+        *held.entry(&writer.output.host).or_default() += writer.index.bytes as f64;
     }
     let unseen = (shuffle.maps.unwrap_or(0) as usize).saturating_sub(shuffle.maps_seen());
     let to_come = held.values().sum::<f64>() * unseen as f64 / shuffle.maps_seen() as f64;

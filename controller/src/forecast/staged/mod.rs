@@ -19,14 +19,14 @@ use super::{Forecaster, Job, Moment, raise};
 use crate::flow::Flow;
 
 /// The merge of a job's `Stage` and `Reading` facts.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Stages {
     all: BTreeMap<u32, Stage>,
     /// With when each was first received.
     readings: BTreeMap<Reading, i64>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Stage {
     /// A later try has fewer.
     tasks: Option<u32>,
@@ -37,7 +37,7 @@ struct Stage {
     heard_us: i64,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 struct Reading {
     tasks: Vec<u32>,
     shuffle: Option<u32>,

@@ -8,7 +8,8 @@ use std::sync::LazyLock;
 use hadoopwatch_proto::Progress;
 
 use crate::forecast::Job;
-use crate::forecast::output::{Index, Output};
+use crate::forecast::index::Index;
+use crate::forecast::output::Output;
 
 /// With more partitions than this, a map tells the driver only the mean of its small blocks.
 pub(super) const MOST_TOLD: u32 = 2000;
@@ -25,6 +26,8 @@ pub struct Shuffle<'a> {
     pub(super) writers: BTreeMap<u32, Vec<Writer<'a>>>,
     pub(super) stages: Vec<u32>,
     pub(super) first_task: u32,
+    /// Each partition's bytes, if the outputs no longer have theirs.
+    summed: Vec<u64>,
     told: OnceCell<Vec<u64>>,
 }
 
@@ -48,9 +51,10 @@ pub fn all(job: &Job) -> BTreeMap<u32, Shuffle<'_>> {
             writers: BTreeMap::new(),
             stages: Vec::new(),
             first_task: u32::MAX,
+            summed: job.sums.as_ref().map(|sums| sums.partitions(index.shuffle)).unwrap_or_default(),
             told: OnceCell::new(),
         });
-        shuffle.partitions = shuffle.partitions.max(index.partitions());
+        shuffle.partitions = shuffle.partitions.max(index.partitions()).max(shuffle.summed.len() as u32);
         shuffle.first_task = shuffle.first_task.min(index.map);
         let step = attempt.and_then(|attempt| attempt.step);
         if let Some(stage) = step.map(|step| step.stage).filter(|stage| !shuffle.stages.contains(stage)) {
@@ -75,12 +79,21 @@ impl<'a> Shuffle<'a> {
 
     /// Each partition's bytes in the outputs so far.
     pub fn sizes(&self) -> Vec<u64> {
-        self.sums(|writer, partition| writer.index.size(partition))
+        let mut sums = self.summed.clone();
+        sums.resize(self.partitions as usize, 0);
+        self.latest().for_each(|writer| writer.index.add_to(&mut sums));
+        sums
     }
 
     /// The same by the driver's sizes, from which it makes its tasks.
     pub(super) fn told(&self) -> &[u64] {
-        self.told.get_or_init(|| self.sums(Writer::told))
+        self.told.get_or_init(|| {
+            let mut sums = vec![0u64; self.partitions as usize];
+            for writer in self.latest() {
+                (0..).zip(&mut sums).for_each(|(partition, sum)| *sum = sum.saturating_add(writer.told(partition)));
+            }
+            sums
+        })
     }
 
     pub(super) fn is_complete(&self) -> bool {
@@ -98,14 +111,6 @@ impl<'a> Shuffle<'a> {
 
     pub(super) fn latest(&self) -> impl Iterator<Item = &Writer<'a>> {
         self.outputs(0..u32::MAX, u32::MAX)
-    }
-
-    fn sums(&self, size: impl Fn(&Writer<'a>, u32) -> u64) -> Vec<u64> {
-        let mut sums = vec![0u64; self.partitions as usize];
-        for writer in self.latest() {
-            (0..).zip(&mut sums).for_each(|(partition, sum)| *sum = sum.saturating_add(size(writer, partition)));
-        }
-        sums
     }
 }
 

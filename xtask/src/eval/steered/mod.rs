@@ -11,7 +11,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::judge::coflows;
-use crate::lab::{Lab, Plan, Side};
+use crate::lab::{Build, Lab, Plan, Side};
 use crate::shell::{step, target};
 use crate::workload::{HOST_MBPS, MIX_SETTINGS, MIXES, Mix, UPLINK_MBPS};
 
@@ -58,7 +58,7 @@ struct JobTimes {
 
 pub fn run(options: &Rounds, folder: &Path) -> Result<()> {
     let settings = MIX_SETTINGS.map(str::to_owned).into();
-    let plan = Plan { settings, is_optimised: true, is_marking: true, ..Plan::default() };
+    let plan = Plan { settings, build: Build::Release, is_marking: true, ..Plan::default() };
     plan.prepare()?;
     let kept = target().join("lab/optimizer.jsonl");
     let earlier =

@@ -1,0 +1,103 @@
+//! One installation's settings, as a process that uses them would see them.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
+
+use super::Findings;
+use crate::files::Root;
+
+const MAX_FILE_BYTES: usize = 4 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Framework {
+    Hadoop,
+    Spark,
+}
+
+pub type Values = BTreeMap<String, String>;
+
+pub struct Install {
+    pub framework: Framework,
+    pub conf: Option<PathBuf>,
+    /// The class of the running daemon that it was learnt from.
+    pub daemon: Option<&'static str>,
+    pub user: Option<u32>,
+    pub environment: Values,
+    /// Java's system properties.
+    pub properties: Values,
+}
+
+impl Install {
+    /// With no daemon to ask, the folder's owner stands for the user that runs them.
+    pub fn at(framework: Framework, conf: &Path) -> Self {
+        let (conf, user) = (std::path::absolute(conf).ok(), conf.metadata().map(|folder| folder.uid()).ok());
+        Self { framework, conf, daemon: None, user, environment: Values::new(), properties: Values::new() }
+    }
+
+    /// A file of the configuration. One that is not there says nothing.
+    pub(super) fn read<T: Default>(
+        &self,
+        name: &str,
+        findings: &mut Findings,
+        parse: impl FnOnce(&str) -> anyhow::Result<T>,
+    ) -> T {
+        let Some(path) = self.conf.as_ref().map(|conf| conf.join(name)) else { return T::default() };
+        // Operators link these files, so the link is followed. What it leads to must still be a small, regular file.
+        let read = |real: PathBuf| Root::open(real.parent().unwrap_or(&real))?.place(&real).read(MAX_FILE_BYTES);
+        let parsed = match path.canonicalize().and_then(read) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return T::default(),
+            Err(error) => Err(error.into()),
+            Ok(bytes) => parse(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}')),
+        };
+        parsed.map_err(|error| findings.problems.insert((path, format!("{error:#}")))).unwrap_or_default()
+    }
+
+    /// Adds what a start-up script sets. What the daemon really has stands.
+    pub(super) fn source(&mut self, script: &str, findings: &mut Findings) {
+        let user = self.user.and_then(uzers::get_user_by_uid).map(|user| user.name().to_string_lossy().into_owned());
+        user.into_iter().for_each(|name| _ = self.environment.entry("USER".to_owned()).or_insert(name));
+        for (name, value) in self.read(script, findings, |text| Ok(assignments(text, &self.environment))) {
+            self.environment.entry(name).or_insert(value);
+        }
+    }
+
+    /// A variable, or else the folder that the configuration lies in by this relative path.
+    pub(super) fn home(&self, variable: &str, conf_below: &str) -> Option<String> {
+        let above = || self.conf.as_ref()?.to_str()?.trim_end_matches('/').strip_suffix(conf_below)?.strip_suffix('/');
+        self.environment
+            .get(variable)
+            .cloned()
+            .or_else(|| above().filter(|home| !home.is_empty() && !home.starts_with("/etc")).map(str::to_owned))
+    }
+}
+
+impl fmt::Display for Install {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.daemon {
+            Some(class) => write!(to, "a running {}", class.rsplit('.').next().unwrap_or(class)),
+            None => write!(to, "{:?}", self.framework),
+        }?;
+        self.conf.iter().try_for_each(|conf| write!(to, ", configured in {}", conf.display()))
+    }
+}
+
+/// The plain assignments of a shell script, which is never run. A variable that is not known stays as it is written.
+pub fn assignments(script: &str, known: &Values) -> Values {
+    let mut values = Values::new();
+    for words in script.lines().filter_map(|line| shlex::split(line.trim())) {
+        let word = match &words[..] {
+            [export, word, ..] if export == "export" => word,
+            [word] => word,
+            _ => continue,
+        };
+        if let Some((name, value)) = word.split_once('=') {
+            let value = shellexpand::env_with_context_no_errors(value, |name| values.get(name).or(known.get(name)));
+            // Lines that double a value would otherwise fill the memory.
+            let value: String = value.trim_end_matches(';').chars().take(1 << 14).collect();
+            values.insert(name.to_owned(), value);
+        }
+    }
+    values
+}

@@ -1,0 +1,56 @@
+//! Asks a question and prints the answer, once or for as long as it changes.
+
+use std::io::{self, BufWriter};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use hadoopwatch_proto::{Cells, Question};
+
+use super::output::{Format, Printer};
+use super::source::Source;
+use crate::views::{self, drain, status};
+
+const UNWELL: u8 = 3;
+const BUSY: u8 = 4;
+
+#[derive(Debug, clap::Args)]
+pub struct Asking {
+    #[command(flatten)]
+    source: Source,
+    /// json is one object a line; only a table has units
+    #[arg(long, short, default_value = "table")]
+    output: Format,
+    /// Go on printing rows as they appear or change
+    #[arg(long, short)]
+    follow: bool,
+}
+
+impl Asking {
+    pub fn run(self, question: Question) -> Result<ExitCode> {
+        views::check(&question)?;
+        let mut printer = Printer::new(self.output, &views::blank(&question), BufWriter::new(io::stdout().lock()))?;
+        let mut code = 0;
+        if self.follow {
+            self.source.follow(question, &mut |rows| {
+                rows.iter().try_for_each(|row| printer.print(row))?;
+                printer.flush()
+            })?;
+        } else {
+            self.source.ask(question, &mut |row| {
+                code = verdict(&row).filter(|_| code != UNWELL).unwrap_or(code);
+                printer.print(&row)
+            })?;
+        }
+        printer.flush()?;
+        Ok(code.into())
+    }
+}
+
+fn verdict(row: &Cells) -> Option<u8> {
+    match row {
+        Cells::Status(row) if status::ILL.contains(&&*row.health) => Some(UNWELL),
+        Cells::Drain(row) if row.verdict == drain::UNKNOWN => Some(UNWELL),
+        Cells::Drain(row) if row.verdict == drain::BUSY => Some(BUSY),
+        _ => None,
+    }
+}

@@ -1,0 +1,150 @@
+use std::collections::BTreeMap;
+
+use hadoopwatch_proto::views_client::ViewsClient;
+use hadoopwatch_proto::{Cells, Changes, Question, View};
+use hadoopwatch_tests::daemons::Daemon;
+use hadoopwatch_tests::feeder::{HOSTILE, Shuffle, feed};
+use hadoopwatch_tests::prometheus::linted;
+use serde_json::Value;
+use tokio::runtime::Runtime;
+use tonic::transport::Channel;
+use tonic::{Code, Streaming};
+use tonic_health::pb::health_client::HealthClient;
+use tonic_reflection::pb::v1::server_reflection_client::ServerReflectionClient;
+use tonic_reflection::pb::v1::{ServerReflectionRequest, server_reflection_request::MessageRequest};
+use xtask::browser::http;
+
+use crate::{controller, start_job};
+
+fn get(controller: &Daemon, path: &str) -> (u16, Vec<Value>) {
+    let mut answer = http().get(format!("http://{}/api/v1/{path}", controller.address("metrics on"))).call().unwrap();
+    let text = answer.body_mut().read_to_string().unwrap();
+    (answer.status().as_u16(), text.lines().map(|line| serde_json::from_str(line).unwrap()).collect())
+}
+
+async fn channel(controller: &Daemon) -> Channel {
+    Channel::from_shared(controller.url()).unwrap().connect().await.unwrap()
+}
+
+fn flows() -> Question {
+    Question { view: View::Flows.into(), ..Question::default() }
+}
+
+/// Applies one round, and says whether it was the snapshot, and how many changes it had.
+async fn round(stream: &mut Streaming<Changes>, held: &mut BTreeMap<String, Cells>) -> (bool, usize) {
+    let mut count = 0;
+    loop {
+        let message = stream.message().await.unwrap().unwrap();
+        count += message.changes.len();
+        for change in message.changes {
+            match change.row {
+                Some(row) => drop(held.insert(change.key, row.cells.unwrap())),
+                None => assert!(held.remove(&change.key).is_some()),
+            }
+        }
+        if message.ends_round {
+            return (message.is_snapshot, count);
+        }
+    }
+}
+
+#[test]
+fn http_answers_as_the_commands_do_and_names_a_mistake() {
+    let controller = controller("");
+    start_job(&controller);
+    for (path, line) in [
+        ("flows?host=node1&state=done", "flows --host node1 --state done"),
+        ("matrix?by=zone&price=2", "matrix --by zone --price 2"),
+        ("drain?host=far", "drain far"),
+        ("optimizer", "optimizer"),
+    ] {
+        assert!(!controller.ask(line).is_empty());
+        assert_eq!(get(&controller, path), (200, controller.ask(line)), "{path}");
+    }
+    assert_eq!(get(&controller, "jobs").1[0]["name"], HOSTILE);
+    for (path, code, words) in [
+        ("pause", 404, "pause"),
+        ("flows?input=x", 400, "--input"),
+        ("flows?kind=all", 400, "shuffle"),
+        ("flows?at=1h", 400, "needs a recording"),
+    ] {
+        let (status, rows) = get(&controller, path);
+        assert!(status == code && rows[0]["error"].as_str().unwrap().contains(words), "{path}: {status} {rows:?}");
+    }
+    assert_eq!(
+        http().post(format!("http://{}/api/v1/jobs", controller.address("metrics on"))).send("").unwrap().status(),
+        405
+    );
+}
+
+#[test]
+fn a_subscriber_gets_a_snapshot_and_then_only_changes_and_a_stalled_one_holds_up_nothing() {
+    let (controller, runtime) = (controller("--retain 0"), Runtime::new().unwrap());
+    let small = start_job(&controller);
+    let subscribe =
+        |question| runtime.block_on(async { ViewsClient::new(channel(&controller).await).subscribe(question).await });
+    let (mut stream, mut held) =
+        (subscribe(Question { job: Some(small.job.clone()), ..flows() }).unwrap().into_inner(), BTreeMap::new());
+    assert_eq!(runtime.block_on(round(&mut stream, &mut held)), (true, 16));
+
+    // Far more than the sockets hold, and nobody reads it.
+    feed(&controller.url(), Shuffle { job: "job_1_0002".into(), hosts: 0..250 }.forecast("large"));
+    let mut stalled = subscribe(flows()).unwrap().into_inner();
+    let _unread = runtime.block_on(async { ViewsClient::new(channel(&controller).await).ask(flows()).await.unwrap() });
+    assert!(runtime.block_on(stalled.message()).unwrap().unwrap().is_snapshot);
+    feed(&controller.url(), small.fetches(1));
+    assert_eq!(runtime.block_on(round(&mut stream, &mut held)), (false, 4));
+    let as_json: Vec<Value> = held.values().map(|row| serde_json::to_value(row).unwrap()).collect();
+    assert_eq!(as_json, controller.ask("flows --job job_1_0001"));
+    feed(&controller.url(), small.end());
+    while !held.is_empty() {
+        runtime.block_on(round(&mut stream, &mut held));
+    }
+
+    let crowd: Vec<_> = (0..64)
+        .map(|_| subscribe(Question { view: View::Drain.into(), host: Some("far".into()), ..flows() }))
+        .collect();
+    assert_eq!(
+        crowd.iter().filter_map(|one| one.as_ref().err()).map(|refusal| refusal.code()).collect::<Vec<_>>(),
+        [Code::ResourceExhausted; 2]
+    );
+}
+
+#[tokio::test]
+async fn standard_tools_can_ask_for_health_and_for_the_services() {
+    let controller = controller("");
+    let asked = tonic_health::pb::HealthCheckRequest { service: "hadoopwatch.v1.Views".into() };
+    let health = HealthClient::new(channel(&controller).await).check(asked).await.unwrap().into_inner();
+    assert_eq!(health.status(), tonic_health::pb::health_check_response::ServingStatus::Serving);
+    let request = ServerReflectionRequest {
+        host: String::new(),
+        message_request: Some(MessageRequest::ListServices(String::new())),
+    };
+    let mut client = ServerReflectionClient::new(channel(&controller).await);
+    let listed = client.server_reflection_info(tokio_stream::once(request)).await.unwrap().into_inner().message().await;
+    assert!(format!("{listed:?}").contains("hadoopwatch.v1.Views"));
+}
+
+#[test]
+#[ignore = "needs promtool"]
+fn promtool_passes_the_rules_and_metrics_with_any_queues_name_and_number() {
+    let controller = controller("");
+    start_job(&controller);
+    feed(
+        &controller.url(),
+        (2..99).flat_map(|job| Shuffle { job: format!("job_1_{job}"), hosts: 0..2 }.forecast(&format!("\"\n{job}"))),
+    );
+    let mut page = String::new();
+    hadoopwatch_tests::daemons::eventually("the queues", || {
+        page = linted(controller.address("metrics on").parse().unwrap());
+        page.contains("(others)")
+    });
+    assert_eq!(page.matches("\nhadoopwatch_queue_pending_bytes{").count(), 33);
+    let mut rules = std::process::Command::new("promtool");
+    xtask::shell::Run::text(rules.current_dir(xtask::shell::workspace().join("deploy/prometheus")).args([
+        "test",
+        "rules",
+        "alerts.test.yml",
+    ]))
+    .unwrap();
+}
