@@ -1,11 +1,11 @@
 //! Gives names small numbers, in the order in which they are first met.
 
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 #[derive(Default)]
 pub struct Numbering {
     pub names: Vec<String>,
-    numbers: HashMap<String, u32>,
+    numbers: FxHashMap<String, u32>,
 }
 
 impl Numbering {

@@ -22,7 +22,7 @@ export function heatmap(rows, open) {
   // The sum of all others would make every single end look idle.
   const singles = cells.filter((cell) => cell.src !== OTHERS && cell.dst !== OTHERS);
   const most = Math.max(0, ...singles.map((cell) => cell.row.pending_bytes));
-  const side = Math.min(66, Math.floor(GRID / names.length));
+  const side = Math.min(88, Math.floor(GRID / names.length));
   const margin = 12 + 6.6 * Math.min(LONGEST, Math.max(...names.map((name) => name.length)));
   const isRoomy = side > 60;
   const [left, top] = [margin, isRoomy && margin < 72 ? 20 : margin];

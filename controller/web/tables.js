@@ -55,12 +55,12 @@ export function accuracy(rows) {
 export function decisions(rows, mode) {
   /** @type {Column[]} */
   const columns = [["Class", "class"], ["Flow", "id"], ["From", "src_host"], ["To", "dst_host"], ["Pending", "pending_bytes", bytes], ["Spine", "spine"], ["Reason", "reason"]];
-  return table(rows, columns, mode === "off" ? "`hadoopwatch optimizer dry-run` shows what it would do." : "No flow is waiting.");
+  return table(rows, columns, mode === "off" ? "“hadoopwatch optimizer dry-run” shows what it would do." : "No flow is waiting.");
 }
 
 /** @type {(rows: Row[]) => Element[]} */
 export function agents(rows) {
-  if (rows.length === 0) return [empty("No agent has connected. Start `hadoopwatch-agent run` on each node.")];
+  if (rows.length === 0) return [empty("No agent has connected. Start hadoopwatch-agent on each node.")];
   const healths = ["ok", "degraded", "paused", "silent", "no agent"];
   const counts = healths.map((health) => [rows.filter((row) => row.health === health).length, health]).filter(([count]) => count);
   const lamps = rows.map((row) => html("span", { class: row.health, title: `${row.host}: ${row.health}` }));
@@ -72,6 +72,6 @@ export function agents(rows) {
     html("p", {}, counts.map((count) => count.join(" ")).join(", ")),
     html("div", { class: "lamps" }, ...lamps),
     ...table(ill.slice(0, ILL_SHOWN), [["Host", "host"], ["Health", "health"], ["Lost", "lost", plain], ["Note", "note"]], "Nothing is lost."),
-    ...(ill.length > ILL_SHOWN ? [empty(`And ${ill.length - ILL_SHOWN} more: see \`hadoopwatch status\`.`)] : []),
+    ...(ill.length > ILL_SHOWN ? [empty(`And ${ill.length - ILL_SHOWN} more: see “hadoopwatch status”.`)] : []),
   ];
 }

@@ -19,7 +19,7 @@ export function timeline(coflows, nowMs) {
   if (rows.length === 0) return [empty("No coflow has both its ends yet.")];
   const times = rows.flatMap((row) => [row.forecast_at_ms, row.first_at_ms, row.last_at_ms]).filter((time) => time !== null);
   const start = Math.min(...times);
-  const end = Math.max(start + 1000, nowMs ?? 0, ...times);
+  const end = Math.max(start + 1000 * TICKS, nowMs ?? 0, ...times);
   /** @type {(time: number) => number} */
   const x = (time) => LEFT + ((WIDTH - LEFT - RIGHT) * (time - start)) / (end - start);
   const height = TOP + LINE * rows.length;

@@ -15,6 +15,8 @@ use hadoopwatch::optimizer::Grouping;
 use hadoopwatch::simulator::trace;
 use hadoopwatch::topology::{DscpOptions, Topology, linux};
 use hadoopwatch::views::{self, Scope};
+use hadoopwatch_agent::discovery::Findings;
+use hadoopwatch_agent::discovery::install::{Framework, Install};
 use hadoopwatch_agent::files::{Line, Root, read_lines};
 use hadoopwatch_agent::frameworks::{self, Class, Frameworks, Log};
 use hadoopwatch_agent::locator::name_nodes;
@@ -40,6 +42,8 @@ pub const TARGETS: [Target; 5] = [
 /// Each is in a folder that names its job and attempt.
 const JOB_FILES: [&str; 6] =
     ["file.out.index", "shuffle_0_0_0.index", "job.split", "job.splitmetainfo", "split.dta", "job.xml"];
+/// First bytes from this one on pick the site's files.
+const SITE: u8 = 128;
 const TREE_BYTES: usize = 1 << 20;
 
 fn logs(input: &[u8]) {
@@ -114,12 +118,24 @@ fn recording(input: &[u8]) {
 fn operator_files(input: &[u8]) {
     let Some((choice, content)) = input.split_first() else { return };
     let text = String::from_utf8_lossy(content);
-    if choice % 2 == 0 {
+    if *choice >= SITE {
+        site_files(&text);
+    } else if choice % 2 == 0 {
         drop(trace::parse(&text, if choice % 4 == 0 { Grouping::Job } else { Grouping::Reducer }));
     } else if let Ok(topology) = Topology::parse(&text)
         && let Ok(Some(codes)) = (DscpOptions { dscp: vec![1, 2, 3, 4], pin_spines: choice % 4 == 1 }).codes(&topology)
     {
         drop(linux::script(&topology, &codes, "leaf1", None));
+    }
+}
+
+/// The text stands for every file of Hadoop's and Spark's configuration.
+fn site_files(text: &str) {
+    for framework in [Framework::Hadoop, Framework::Spark] {
+        let folder = tempfile::tempdir_in("/dev/shm").unwrap();
+        let names = ["core-site.xml", "hadoop-env.sh", "spark-env.sh", "spark-defaults.conf"];
+        names.iter().for_each(|name| std::fs::write(folder.path().join(name), text).unwrap());
+        Findings::default().read(Install::at(framework, folder.path()));
     }
 }
 

@@ -96,5 +96,8 @@ pub(super) fn operator_files() -> Vec<Vec<u8>> {
         via = { s1 = ['10.9.1.2', 'fd09::2'], s2 = ['10.9.2.2'] }\n[[leaf]]\nname = 'leaf2'\nhosts = ['c']\n";
     let trace = "4 2\n1 0 2 0 1 1 2:5.0\n2 10 1 3 2 0:1.0 1:48.0\n";
     let texts = [(0, trace), (2, trace), (1, topology), (3, topology), (3, "a /leaf1\n10.0.0.2 /leaf2 # b\n")];
-    texts.map(|(choice, text)| seed(choice, text.as_bytes())).into()
+    let site = "<configuration><property><name>dfs.data.dir</name><value>[SSD]file:${env.A:-/a}/b,${hadoop.tmp.dir}</value></property></configuration>";
+    let sites = [site, "A='/a'\nexport SPARK_LOCAL_DIRS=\"${A}/b,$USER\" # c\nspark.local.dir = /d\n"]
+        .map(|text| (crate::SITE.into(), text));
+    texts.into_iter().chain(sites).map(|(choice, text)| seed(choice, text.as_bytes())).collect()
 }

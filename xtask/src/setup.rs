@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::shell::{Run, cargo, cargo_release, step, target};
+use crate::shell::{Run, cargo, cargo_release, step, target, workspace};
 
 pub fn require_root() -> Result<()> {
     ensure!(rustix::process::geteuid().is_root(), "this needs root: it loads eBPF and makes network namespaces");
@@ -29,6 +29,10 @@ pub fn install(packages: &[&str]) -> Result<()> {
         return Ok(());
     }
     step(&format!("installing {}", packages.join(", ")), || {
+        // Another xtask may be installing too, and apt would refuse the second.
+        fs::create_dir_all(workspace().join("target"))?;
+        let turn = fs::File::create(workspace().join("target/apt.lock"))?;
+        turn.lock()?;
         Command::new("apt-get").arg("update").text()?;
         let mut apt = Command::new("apt-get");
         apt.env("DEBIAN_FRONTEND", "noninteractive").args(["install", "--yes", "--no-install-recommends"]);

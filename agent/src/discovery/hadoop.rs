@@ -1,14 +1,13 @@
 //! Hadoop's folders, from its site files.
 
 use super::daemons::{DATA_NODE, NAME_NODE, NODE_MANAGER, SECURE_DATA_NODE, TASK_TRACKER};
-use super::install::{Install, Values};
+use super::install::{Install, Values, substitute};
 use super::{Findings, Role};
 use crate::hadoop::configuration;
 
 const SITE_FILES: [&str; 4] = ["core-site.xml", "hdfs-site.xml", "yarn-site.xml", "mapred-site.xml"];
 /// Hadoop's own limit on references within references.
 const MAX_REFERENCES: usize = 20;
-const MAX_VALUE_BYTES: usize = 1 << 16;
 
 struct Setting {
     role: Role,
@@ -105,15 +104,5 @@ fn advise(install: &Install, values: &Values, findings: &mut Findings) {
 
 /// Replaces each `${name}`, and `${env.NAME:-default}`. What is not known stays.
 fn expand(text: &str, values: &Values) -> String {
-    let mut text = text.to_owned();
-    for _ in 0..MAX_REFERENCES {
-        let next = shellexpand::env_with_context_no_errors(&text, |name| {
-            values.get(name).filter(|value| text.len() * value.len() < 64 * MAX_VALUE_BYTES)
-        });
-        if next == text || next.len() > MAX_VALUE_BYTES {
-            break;
-        }
-        text = next.into_owned();
-    }
-    text
+    (0..MAX_REFERENCES).fold(text.to_owned(), |text, _| substitute(&text, |name| values.get(name)))
 }

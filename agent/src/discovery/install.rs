@@ -8,7 +8,8 @@ use std::{fmt, io};
 use super::Findings;
 use crate::files::Root;
 
-const MAX_FILE_BYTES: usize = 4 << 20;
+const MAX_FILE_BYTES: usize = 1 << 20;
+const MAX_VALUE_BYTES: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Framework {
@@ -93,11 +94,20 @@ pub fn assignments(script: &str, known: &Values) -> Values {
             _ => continue,
         };
         if let Some((name, value)) = word.split_once('=') {
-            let value = shellexpand::env_with_context_no_errors(value, |name| values.get(name).or(known.get(name)));
-            // Lines that double a value would otherwise fill the memory.
-            let value: String = value.trim_end_matches(';').chars().take(1 << 14).collect();
+            let value = substitute(value.trim_end_matches(';'), |name| values.get(name).or(known.get(name)));
             values.insert(name.to_owned(), value);
         }
     }
     values
+}
+
+/// Replaces each `$name`, `${name}` and `${name:-default}` once. Values that double each other stop at a limit.
+pub(super) fn substitute<'a>(text: &str, value_of: impl Fn(&str) -> Option<&'a String>) -> String {
+    let mut room = MAX_VALUE_BYTES.saturating_sub(text.len());
+    let fitting = |name: &str| {
+        let value = value_of(name)?;
+        room = room.checked_sub(value.len())?;
+        Some(value)
+    };
+    shellexpand::env_with_context_no_errors(text, fitting).into_owned()
 }

@@ -91,13 +91,7 @@ impl Search {
         installs.extend(
             unclaimed.chain(given.clone()).map(|(framework, conf)| Install::at(framework, conf)).collect::<Vec<_>>(),
         );
-        for install in installs {
-            findings.sources.insert(install.to_string());
-            match install.framework {
-                Framework::Hadoop => hadoop::find(install, &mut findings),
-                Framework::Spark => spark::find(install, &mut findings),
-            }
-        }
+        installs.into_iter().for_each(|install| findings.read(install));
         if findings.folders.is_empty() {
             let advice =
                 "found no Hadoop or Spark: start its daemons, set HADOOP_CONF_DIR or SPARK_CONF_DIR, or give --watch";
@@ -108,6 +102,14 @@ impl Search {
 }
 
 impl Findings {
+    pub fn read(&mut self, install: Install) {
+        self.sources.insert(install.to_string());
+        match install.framework {
+            Framework::Hadoop => hadoop::find(install, self),
+            Framework::Spark => spark::find(install, self),
+        }
+    }
+
     /// `list` has commas. An entry may be a `file:` URI, and begin with a storage type like `[SSD]`.
     fn add(&mut self, role: Role, origin: &'static str, list: &str) {
         for entry in list.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {

@@ -94,6 +94,15 @@ impl Blocks {
         closed.filter(|closed| hosts.rank(*closed) >= hosts.rank(allocated.moment))
     }
 
+    /// Those that were allocated to some jobs, with the rest of their erasure-coded groups.
+    pub fn written_by(&self, is_wanted: impl Fn(&str) -> bool) -> Self {
+        let facts = self.all.values().filter_map(|block| Some(&block.allocated.as_ref()?.fact));
+        let groups = facts.filter(|fact| fact.job.as_deref().is_some_and(&is_wanted));
+        let blocks =
+            groups.flat_map(|fact| self.all.range(fact.block..).take(fact.data_units.unwrap_or(1).min(16) as usize));
+        Self { all: blocks.map(|(id, block)| (*id, Arc::clone(block))).collect(), ..Self::default() }
+    }
+
     pub fn expire(&mut self, is_old: impl Fn(i64) -> bool, is_needed: impl Fn(i64, Option<&str>) -> bool) {
         self.all.retain(|id, block| !is_old(block.touched_us) || is_needed(*id, block.writer().0));
         self.closed.retain(|_, closed| !is_old(closed.received_us));

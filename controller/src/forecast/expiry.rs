@@ -1,7 +1,7 @@
 //! What the forecaster forgets, and when.
 
 use std::cmp::Reverse;
-use std::collections::{HashSet, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -53,11 +53,10 @@ impl Forecaster {
             |age: Duration| move |time_us| i128::from(now_us) - i128::from(time_us) > age.as_micros().cast_signed();
         let (is_old, is_abandoned) = (older_than(retain), older_than(ABANDONED.max(retain)));
         let is_expired = |job: &Arc<Job>| job.ended_us.is_some_and(is_old) || is_abandoned(job.touched_us);
-        if self.jobs.values().any(is_expired) {
-            self.remember_series();
-        }
-        for (id, _) in self.jobs.extract_if(.., |_, job| is_expired(job)) {
-            Arc::make_mut(&mut self.tombstones).add(&id);
+        let expired: BTreeMap<_, _> = self.jobs.extract_if(.., |_, job| is_expired(job)).collect();
+        if !expired.is_empty() {
+            expired.keys().for_each(|id| Arc::make_mut(&mut self.tombstones).add(id));
+            self.remember_series(expired);
         }
         for job in self.jobs.values_mut() {
             if let Some(last) = job.last_old_step(is_abandoned) {
@@ -97,8 +96,9 @@ impl Forecaster {
         }
     }
 
-    fn remember_series(&mut self) {
-        let measured = volume::estimate(self).series;
+    fn remember_series(&mut self, jobs: BTreeMap<String, Arc<Job>>) {
+        let blocks = self.blocks.written_by(|job| jobs.contains_key(job));
+        let measured = volume::estimate(&Self { jobs, blocks, hosts: self.hosts.clone(), ..Self::default() }).series;
         let series = Arc::make_mut(&mut self.series);
         series.extend(measured.into_iter().map(|(series, selectivity)| (series, (selectivity, self.now_us))));
         let mut times: Vec<i64> = series.values().map(|(_, noted_us)| *noted_us).collect();

@@ -3,17 +3,22 @@
 //! The usual fetch takes a whole partition, once, from the address that fetches that partition
 //! of every other map. Its start fits in the partition's cell. All others are kept in a table.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::{IpAddr, Ipv4Addr};
 use std::ops::Range;
 
 use hadoopwatch_proto::{self as proto, Transfer};
+use rustc_hash::FxHashMap;
 
 use super::Moment;
 use super::index::Index;
 
 /// By shuffle and partition. Which peer gets here first decides only how fetches are stored.
-pub type UsualPeers = HashMap<(u32, u32), IpAddr>;
+pub type UsualPeers = FxHashMap<(u32, u32), IpAddr>;
+/// A fetch's offset, start and peer.
+type Key = (u64, i64, IpAddr);
+/// Its bytes, and whether it has ended.
+type Progress = (u64, bool);
 
 #[derive(Clone)]
 pub struct Output {
@@ -21,8 +26,7 @@ pub struct Output {
     pub index: Option<Index>,
     /// The line, peer and bytes of each fetch that the host's log reports.
     pub logged: BTreeSet<(u32, IpAddr, u64)>,
-    /// Bytes and whether it has ended, by offset, start and peer.
-    unusual: BTreeMap<(u64, i64, IpAddr), (u64, bool)>,
+    unusual: BTreeMap<Key, Progress>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,9 +51,7 @@ impl Output {
             return 0;
         }
         self.index = Some(Index::new(fact, moment));
-        for key in self.unusual.keys().copied().collect::<Vec<_>>() {
-            self.pack(key, peers);
-        }
+        std::mem::take(&mut self.unusual).into_iter().for_each(|(key, progress)| self.store(key, progress, peers));
         self.cell_bytes()
     }
 
@@ -71,9 +73,8 @@ impl Output {
     pub fn observe(&mut self, transfer: &Transfer, peers: &mut UsualPeers) {
         let Ok(peer) = transfer.peer.parse() else { return };
         let key = (transfer.offset, transfer.started_us / 1000, peer);
-        let known = self.unusual.entry(key).or_default();
-        *known = (known.0.max(transfer.bytes), known.1 || transfer.ended);
-        self.pack(key, peers);
+        let (bytes, ended) = self.unusual.get(&key).copied().unwrap_or_default();
+        self.store(key, (bytes.max(transfer.bytes), ended || transfer.ended), peers);
     }
 
     /// The fetches that began within a partition. What a server read ahead past its end is cut off.
@@ -107,25 +108,25 @@ impl Output {
         })
     }
 
-    /// Moves a fetch from the table to its cell, if it is the usual one.
-    fn pack(&mut self, key: (u64, i64, IpAddr), peers: &mut UsualPeers) -> Option<()> {
-        let ((offset, started_ms, peer), index) = (key, self.index.as_mut()?);
-        let partition = index.partition_at(offset)?;
-        let extent = index.extent(partition);
-        if offset != extent.start || *peers.entry((index.shuffle, partition)).or_insert(peer) != peer {
-            return None;
-        }
-        if index.fetched_ms(partition) != Some(started_ms) {
-            let (&(bytes, ended), size) = (self.unusual.get(&key)?, extent.end - extent.start);
-            let is_whole = if index.file.is_some() { ended && bytes == size } else { bytes >= size };
-            (is_whole && index.set_fetched(partition, started_ms)).then_some(())?;
-        }
-        self.unusual.remove(&key);
-        if self.unusual.is_empty() {
+    /// Puts a fetch in its cell if it is the usual one, and otherwise in the table.
+    fn store(&mut self, key: Key, progress: Progress, peers: &mut UsualPeers) {
+        if !self.pack(key, progress, peers) {
+            self.unusual.insert(key, progress);
+        } else if self.unusual.remove(&key).is_some() && self.unusual.is_empty() {
             // An emptied tree keeps its last node.
             self.unusual = BTreeMap::new();
         }
-        Some(())
+    }
+
+    /// Says whether its cell has the fetch now.
+    fn pack(&mut self, (offset, started_ms, peer): Key, (bytes, ended): Progress, peers: &mut UsualPeers) -> bool {
+        let Some(index) = &mut self.index else { return false };
+        let Some(partition) = index.partition_at(offset) else { return false };
+        let size = index.size(partition);
+        let is_whole = if index.file.is_some() { ended && bytes == size } else { bytes >= size };
+        offset == index.extent(partition).start
+            && *peers.entry((index.shuffle, partition)).or_insert(peer) == peer
+            && (index.fetched_ms(partition) == Some(started_ms) || is_whole && index.set_fetched(partition, started_ms))
     }
 }
 
@@ -142,7 +143,7 @@ mod tests {
             reports in prop::collection::vec((0..3u64, prop::sample::select(vec![-5, 0, 7, 1 << 30]), 1..3u8, 0..14u64), 0..30),
             index_at: prop::sample::Index,
         ) {
-            let (mut output, mut peers, mut model) = (Output::on("a"), UsualPeers::new(), BTreeMap::new());
+            let (mut output, mut peers, mut model) = (Output::on("a"), UsualPeers::default(), BTreeMap::new());
             let index = proto::Output { sizes: vec![10; 3], ..proto::Output::default() };
             let moment = Moment::default();
             for (at, &(partition, started_ms, host, bytes)) in reports.iter().enumerate() {
@@ -164,7 +165,7 @@ mod tests {
 
     #[test]
     fn a_finished_usual_fetch_takes_no_room_of_its_own() {
-        let (mut output, mut peers) = (Output::on("a"), UsualPeers::new());
+        let (mut output, mut peers) = (Output::on("a"), UsualPeers::default());
         let index = proto::Output { sizes: vec![6, 9], ..proto::Output::default() };
         output.set_index(&index, Moment::default(), &mut peers);
         for bytes in [4, 9, 4] {

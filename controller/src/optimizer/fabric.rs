@@ -3,7 +3,7 @@
 //! A link carries one direction. A port is a host's link, or all of a leaf's uplinks taken together. Both are
 //! numbered in one series: the hosts' links, then the leaves' ports, then the links of each leaf and spine.
 
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 use super::Flow;
 use crate::topology::{HOST_RATE, Topology};
@@ -29,7 +29,7 @@ const UNLIMITED: f64 = 1e18;
 impl Fabric {
     /// `resolve` turns a name in the topology into the one that `hosts` would have.
     pub fn new<'a>(topology: &'a Topology, hosts: &[impl AsRef<str>], resolve: impl Fn(&'a str) -> &'a str) -> Self {
-        let mut listed = HashMap::new();
+        let mut listed = FxHashMap::default();
         for (at, leaf) in topology.leaves.iter().enumerate() {
             listed.extend(leaf.hosts.iter().map(|(name, rate)| (resolve(name), (at, *rate))));
         }

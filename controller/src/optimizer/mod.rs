@@ -13,10 +13,12 @@ mod routing;
 use std::fmt;
 
 use clap::ValueEnum;
+use hadoopwatch_proto::Kind;
 use serde::Deserialize;
 
 pub use self::fabric::Fabric;
 pub use self::ports::{Ports, Tally};
+use crate::flow::{self, CoflowId, FlowId};
 
 pub trait Policy: Send {
     /// Sets each flow's class and each coflow's reason. It may set a spine where [`Flow::is_movable`].
@@ -107,13 +109,30 @@ pub enum Grouping {
     Job,
 }
 
+/// The coflow that a flow is in, under some grouping.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Group<'a> {
+    Phase(&'a str, Kind),
+    Barrier(CoflowId<'a>),
+    Alone(FlowId<'a>),
+}
+
 impl Grouping {
-    /// The name of the coflow that a flow is in.
-    pub fn coflow_of(self, flow: &crate::flow::Flow<'_>) -> String {
+    pub fn coflow_of<'a>(self, flow: &flow::Flow<'a>) -> Group<'a> {
         match (self, flow.job, flow.coflow()) {
-            (Self::Job, Some(job), _) => format!("{job}/{}", flow.kind),
-            (_, _, Some(coflow)) => coflow.to_string(),
-            _ => flow.id.to_string(),
+            (Self::Job, Some(job), _) => Group::Phase(job, flow.kind),
+            (_, _, Some(coflow)) => Group::Barrier(coflow),
+            _ => Group::Alone(flow.id),
+        }
+    }
+}
+
+impl fmt::Display for Group<'_> {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Phase(job, kind) => write!(to, "{job}/{kind}"),
+            Self::Barrier(coflow) => coflow.fmt(to),
+            Self::Alone(flow) => flow.fmt(to),
         }
     }
 }

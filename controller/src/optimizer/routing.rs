@@ -1,6 +1,6 @@
 //! Places flows on spines, one at a time. Each policy brings its own order and its own cost.
 
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 use super::{Fabric, Flow};
 
@@ -18,14 +18,14 @@ pub struct Router<'a> {
     fabric: &'a Fabric,
     bytes: Vec<f64>,
     /// By coflow and link.
-    own: HashMap<(u64, usize), (f64, u32)>,
+    own: FxHashMap<(u64, usize), (f64, u32)>,
     /// By connection.
-    spines: HashMap<[u32; 3], u8>,
+    spines: FxHashMap<[u32; 3], u8>,
 }
 
 impl<'a> Router<'a> {
     pub fn new(fabric: &'a Fabric) -> Self {
-        Self { fabric, bytes: vec![0.0; fabric.rates.len()], own: HashMap::new(), spines: HashMap::new() }
+        Self { fabric, bytes: vec![0.0; fabric.rates.len()], own: FxHashMap::default(), spines: FxHashMap::default() }
     }
 
     /// Counts a flow that has its spine.

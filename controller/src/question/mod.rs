@@ -14,6 +14,7 @@ pub use self::time::local;
 pub enum Ask<X: Args> {
     /// Who is using the network: jobs, HDFS itself, and what is unattributed
     Traffic {
+        /// What a row stands for
         #[arg(long, default_value = "job", value_parser = by(&[By::Job, By::User, By::Queue]))]
         by: By,
         #[command(flatten)]
@@ -27,6 +28,7 @@ pub enum Ask<X: Args> {
     Coflows(Query<X>),
     /// Bytes between each pair of hosts, racks or zones
     Matrix {
+        /// What a row stands for
         #[arg(long, default_value = "host", value_parser = by(&[By::Host, By::Rack, By::Zone]))]
         by: By,
         /// Add the cost of what crosses between them, at this price for 10^9 bytes
@@ -41,6 +43,7 @@ pub enum Ask<X: Args> {
     Links(Query<X>),
     /// Failed, overdue and slow flows, by their ends
     Peers {
+        /// What a row stands for
         #[arg(long, default_value = "host", value_parser = by(&[By::Host, By::Source, By::Destination, By::Rack]))]
         by: By,
         #[command(flatten)]
@@ -55,6 +58,7 @@ pub enum Ask<X: Args> {
     },
     /// How much input is read locally, in the rack and from other racks
     Reads {
+        /// What a row stands for
         #[arg(long, default_value = "job", value_parser = by(&[By::Job, By::Block]))]
         by: By,
         #[command(flatten)]

@@ -35,7 +35,7 @@ pub fn workload(forecaster: &Forecaster, grouping: Grouping) -> Workload {
         let ready_us = wanted_us.into_iter().chain(flow.started_us).min().or(flow.forecast_us);
         // Only a log told of it, afterwards, so there is no time to send it at.
         let Some(ready_us) = ready_us else { continue };
-        let name = grouping.coflow_of(flow);
+        let name = grouping.coflow_of(flow).to_string();
         let [src, dst] = [&flow.src_host, &flow.dst_host].map(|host| hosts.of(host.as_deref().unwrap_or_default()));
         let transfer = Transfer {
             src,

@@ -5,12 +5,13 @@
 mod plan;
 mod snapshot;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::fmt;
 
 use anyhow::{Result, anyhow, ensure};
 use clap::ValueEnum;
 use hadoopwatch_proto::{Adjustment, Pin};
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Deserialize;
 
 pub use self::plan::Plan;
@@ -105,12 +106,12 @@ impl Wishes {
 pub struct Steering {
     policy: Box<dyn Policy>,
     /// By connection.
-    spines: HashMap<u64, u8>,
+    spines: FxHashMap<u64, u8>,
 }
 
 impl Steering {
     pub fn new(setup: &Setup) -> Result<Self> {
-        Ok(Self { policy: setup.policy.build(setup.k)?, spines: HashMap::new() })
+        Ok(Self { policy: setup.policy.build(setup.k)?, spines: FxHashMap::default() })
     }
 
     pub fn round(
@@ -125,7 +126,7 @@ impl Steering {
         let connection =
             |flow: &Flow| snapshot::number((&hosts[flow.src as usize], &hosts[flow.dst as usize], flow.reader));
         let busy = coflows.iter().flat_map(|coflow| &coflow.flows).filter(|flow| flow.has_started);
-        let busy: HashSet<u64> = busy.map(connection).collect();
+        let busy: FxHashSet<u64> = busy.map(connection).collect();
         for flow in coflows.iter_mut().flat_map(|coflow| &mut coflow.flows) {
             flow.spine = self.spines.get(&connection(flow)).copied().filter(|_| flow.has_started);
         }

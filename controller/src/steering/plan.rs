@@ -22,7 +22,7 @@ impl Plan {
     pub(super) fn new(snapshot: Snapshot, codes: Option<&Codes>) -> Self {
         let mut flows: Vec<&Flow> = snapshot.coflows.iter().flat_map(|coflow| &coflow.flows).collect();
         // Where two flows look alike to the kernel, or there is no room for all, the first count.
-        flows.sort_by_key(|flow| (flow.src, flow.left == 0.0, !flow.has_started, flow.class));
+        flows.sort_by_cached_key(|flow| (flow.src, flow.left == 0.0, !flow.has_started, flow.class));
         let of_sender = |flows: &[&Flow]| {
             let marks: Vec<Mark> =
                 flows.iter().filter_map(|flow| mark(&snapshot, flow, codes?)).take(MAX_MARKS).collect();

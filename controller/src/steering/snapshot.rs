@@ -1,16 +1,16 @@
 //! Turns the forecaster's flows into what a policy sees. Only flows to or from a job's tasks are steered.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, Hash};
 use std::net::IpAddr;
 
 use hadoopwatch_proto::{Carrier, FilePart, Kind, Ports, State};
-use rustc_hash::FxBuildHasher;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use crate::flow::{End, Flow, Sending};
 use crate::forecast::{Forecaster, Job};
 use crate::numbering::Numbering;
-use crate::optimizer::{self, Coflow, Fabric, Grouping};
+use crate::optimizer::{self, Coflow, Fabric, Group, Grouping};
 use crate::topology::Topology;
 
 /// It borrows nothing, so that a round need not hold up ingest.
@@ -21,7 +21,7 @@ pub struct Snapshot {
     pub(super) addresses: Vec<Vec<String>>,
     pub(super) coflows: Vec<Coflow>,
     /// By the number that its coflows have.
-    pub(super) jobs: HashMap<u64, String>,
+    pub(super) jobs: FxHashMap<u64, String>,
     /// By a flow's tag.
     pub(super) details: Vec<Detail>,
 }
@@ -43,10 +43,9 @@ pub(super) fn number(name: impl Hash) -> u64 {
 
 #[derive(Default)]
 struct Gathering<'a> {
-    /// By job and name.
-    coflows: BTreeMap<(&'a str, String), Draft<'a>>,
+    coflows: FxHashMap<(&'a str, Group<'a>), Draft<'a>>,
     /// By job, local flows included.
-    shuffled: HashMap<&'a str, f64>,
+    shuffled: FxHashMap<&'a str, f64>,
 }
 
 #[derive(Default)]
@@ -65,7 +64,7 @@ pub(super) fn take(forecaster: &Forecaster, topology: &Topology, grouping: Group
     }
     forecaster.live_flows(&mut |flow| gathering.add(flow, grouping, &mut hosts));
     let fabric = Fabric::new(topology, &hosts.names, |name| forecaster.hosts().resolve(name));
-    let (mut snapshot, mut unseen_maps) = (Snapshot::default(), HashMap::new());
+    let (mut snapshot, mut unseen_maps) = (Snapshot::default(), FxHashMap::default());
     for (id, job) in forecaster.jobs().iter().filter(|(_, job)| !job.about.state().has_ended()) {
         let (maps, unplaced) = unseen(job, gathering.shuffled.get(id.as_str()).copied().unwrap_or(0.0));
         let readers = if grouping == Grouping::Job { job.about.reduces.unwrap_or(1) } else { 1 };
@@ -74,8 +73,10 @@ pub(super) fn take(forecaster: &Forecaster, topology: &Topology, grouping: Group
         snapshot.coflows.extend((unplaced > 0.0).then(|| Coflow { id: job, job, unplaced, ..Coflow::default() }));
         snapshot.jobs.insert(job, id.clone());
     }
-    for ((job, name), Draft { kind, mut coflow, open, ended }) in gathering.coflows {
-        (coflow.id, coflow.job) = (number((job, name)), number(job));
+    let mut drafts = Vec::from_iter(gathering.coflows);
+    drafts.sort_by_key(|(key, _)| *key);
+    for ((job, group), Draft { kind, mut coflow, open, ended }) in drafts {
+        (coflow.id, coflow.job) = (number((job, group)), number(job));
         coflow.future_flows += unseen_maps.get(job).filter(|_| kind == Kind::Shuffle).unwrap_or(&0);
         if open.is_empty() && coflow.future_flows == 0 {
             // It stays for its bytes sent, so that its job is not taken to be starved.

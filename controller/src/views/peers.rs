@@ -94,7 +94,8 @@ fn has_failed(flow: &Flow<'_>) -> bool {
 fn rate(flow: &Flow<'_>, now_us: i64) -> Option<f64> {
     let until_us = if flow.state == State::Active { now_us } else { flow.ended_us? };
     let (micros, bytes) = (until_us.saturating_sub(flow.started_us?), flow.observed_bytes?);
-    // A file that is open for long and gets little, such as a job's history, is not held up by the network.
+    // A client that no task accounts for may hold a block open and read nothing, and an overrun is never read.
+    flow.remark.is_none_or(|remark| remark == Remark::Refetched).then_some(())?;
     let is_telling = bytes >= TELLING.1 || flow.state == State::Active && micros >= TELLING.0;
     (is_telling && micros > 0 && flow.is_local() == Some(false)).then(|| bytes as f64 * 1e6 / micros as f64)
 }

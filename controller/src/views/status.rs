@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use hadoopwatch_proto::{HEARTBEAT_SECONDS, Heartbeat, StatusRow, stage};
+use rustc_hash::FxHashSet;
 
 use super::Scope;
 use crate::forecast::{Agent, Forecaster};
@@ -25,8 +26,8 @@ const SILENT_MS: i64 = 5 * 1000 * HEARTBEAT_SECONDS.cast_signed();
 pub fn rows(scope: &Scope<'_>) -> Vec<StatusRow> {
     let (forecaster, hosts) = (scope.forecaster, scope.forecaster.hosts());
     let jobs = forecaster.jobs().iter().filter(|(id, _)| scope.admits_job(Some(id)));
-    let mut names: BTreeSet<&str> =
-        jobs.clone().flat_map(|(_, job)| job.hosts()).map(|name| hosts.resolve(name)).collect();
+    let named: FxHashSet<&str> = jobs.clone().flat_map(|(_, job)| job.hosts()).collect();
+    let mut names: BTreeSet<&str> = named.into_iter().map(|name| hosts.resolve(name)).collect();
     names.extend(hosts.agents().keys().filter(|_| !scope.narrows_jobs()).map(String::as_str));
     let rows = names.into_iter().filter(|name| scope.admits_host(name)).map(|name| match hosts.agents().get(name) {
         Some(agent) => row(name, agent, forecaster),

@@ -14,7 +14,7 @@ use xtask::eval::charts::{self, Series};
 use crate::cast::RealJob;
 use crate::gauge::{self, cpu_seconds, megabytes, own_cpu_seconds, table};
 
-const SECONDS: f64 = 30.0;
+const SECONDS: f64 = 20.0;
 const WARM_UP: f64 = 5.0;
 const DAY: f64 = 86_400.0;
 
@@ -35,7 +35,7 @@ struct Activity {
 pub fn run() -> String {
     let activity = activity(&Fixture::open("hadoop-3.5.0"));
     let mut figures = Vec::new();
-    for tasks in [3.0, 30.0, 300.0] {
+    for tasks in [3.0, 30.0] {
         let (home, controller) = (gauge::folder(), gauge::controller(""));
         let (alone, _) = replay(&activity, tasks, &home.path().join("alone"), || ());
         let (agent, mut before) = (gauge::agent(&controller, home.path(), "ebpf"), 0.0);

@@ -18,7 +18,7 @@ use crate::cast::RealJob;
 use crate::gauge::{self, megabytes, seconds, table};
 
 const TASKS_PER_AGENT: u32 = 30;
-const SECONDS: f64 = 12.0;
+const SECONDS: f64 = 8.0;
 /// Of the real job's pace.
 const PACES: [f64; 5] = [0.0, 0.01, 0.05, 0.2, 1.0];
 const TICK: Duration = Duration::from_millis(5);

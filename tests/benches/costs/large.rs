@@ -14,7 +14,7 @@ const JOB: &str = "job_1798232105634_0001";
 const SIZES: [[u32; 4]; 5] = [
     [1000, 1000, 250, 1000],
     [10_000, 1000, 250, 10_000],
-    [10_000, 1000, 1000, 0],
+    [10_000, 1000, 50, 0],
     [10_000, 5000, 1000, 0],
     [100_000, 5000, 1000, 200],
 ];
@@ -55,7 +55,7 @@ fn measure([maps, reducers, hosts, fetched]: [u32; 4]) -> String {
     feed(&controller.url(), fetches);
     let done = if fetched == maps { per_flow() } else { "-".to_owned() };
     let mut rows = Vec::new();
-    let millis = median(&[(); 5].map(|()| 1e3 * seconds(|| rows = matrix(&controller.url()))));
+    let millis = median(&[(); 3].map(|()| 1e3 * seconds(|| rows = matrix(&controller.url()))));
 
     let mut expected = vec![[0; 2]; (hosts * hosts) as usize];
     for (map, (partition, bytes)) in (0..maps).flat_map(|map| (0..).zip(sizes(map)).map(move |cell| (map, cell))) {

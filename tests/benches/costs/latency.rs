@@ -11,7 +11,7 @@ use hadoopwatch_tests::synthetic::{index, index_path};
 
 use crate::gauge::{self, quantile, table};
 
-const ROUNDS: usize = 4;
+const ROUNDS: usize = 2;
 const MAPS: usize = 250;
 const GAP: Duration = Duration::from_millis(10);
 

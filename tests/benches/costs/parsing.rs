@@ -12,7 +12,7 @@ use xtask::shell::Run;
 
 use crate::gauge::{self, median, seconds, spread, table};
 
-const BYTES: usize = 64 << 20;
+const BYTES: usize = 16 << 20;
 /// Each kind of log: the run that it is from, and what its files' names have.
 const KINDS: [(&str, &str, &str); 7] = [
     ("all of a Hadoop run", "hadoop-3.5.0", "log"),

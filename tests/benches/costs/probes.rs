@@ -67,7 +67,7 @@ pub fn run() -> String {
 
 /// The median of several tries, in nanoseconds a call.
 fn each(calls: u32, mut work: impl FnMut() -> f64) -> f64 {
-    median(&(0..21).map(|_| work() * 1e9 / f64::from(calls)).collect::<Vec<_>>())
+    median(&(0..11).map(|_| work() * 1e9 / f64::from(calls)).collect::<Vec<_>>())
 }
 
 fn appends(path: &Path) -> [f64; 2] {

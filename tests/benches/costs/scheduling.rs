@@ -15,7 +15,7 @@ const REDUCERS: u32 = 4;
 
 pub fn run() -> String {
     let header = "coflows and hosts | flows in each | ms with ingest held | to gather | to decide and mark | in all";
-    table(header, [(100, 12), (1000, 12), (1000, 120)].map(measure))
+    table(header, [(100, 12), (1000, 1), (1000, 12)].map(measure))
 }
 
 fn measure((count, maps): (u32, u32)) -> String {
@@ -38,7 +38,7 @@ fn measure((count, maps): (u32, u32)) -> String {
     events.into_iter().for_each(|event| forecaster.handle(&Entry { received_us: now_us(), event }));
 
     let (mut steering, wishes) = (Steering::new(&setup).unwrap(), Wishes { mode: Mode::On, ..Wishes::default() });
-    let rounds = [(); 51].map(|()| {
+    let rounds = [(); 21].map(|()| {
         let (mut snapshot, mut gathered) = (None, None);
         let held = seconds(|| snapshot = Some(forecaster.clone()));
         let gathering = seconds(|| gathered = Some(setup.gather(&snapshot.unwrap())));

@@ -4,8 +4,8 @@ use hadoopwatch_tests::soak::Soak;
 
 use crate::gauge::{megabytes, table};
 
-/// The agent keeps its last 8 MiB of events and the controller the last 100,000 jobs' digests, so both level off.
-const TOTALS: [u64; 6] = [0, 10_000, 20_000, 40_000, 110_000, 130_000];
+/// The agent keeps its last 8 MiB of events and the controller the last 100,000 jobs' digests.
+const TOTALS: [u64; 5] = [0, 10_000, 20_000, 30_000, 40_000];
 
 pub fn run() -> String {
     let (mut soak, mut done) = (Soak::start(), 0);

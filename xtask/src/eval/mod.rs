@@ -54,8 +54,8 @@ enum Part {
 pub struct Options {
     #[arg(default_values = ["forecasts", "spark", "optimizer", "simulator", "recovery", "questions", "packages"])]
     parts: Vec<Part>,
-    /// Timed runs of each job, with the agents and without
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    /// Timed runs of each job, with the agents and without; with none, the scores are printed and checked, and no page is written
+    #[arg(long, default_value_t = 3)]
     pairs: u32,
     #[command(flatten)]
     steered: steered::Rounds,
@@ -89,6 +89,9 @@ fn forecasts(pairs: u32, folder: &Path) -> Result<()> {
         let dependencies = lab.ask("dependencies", Some(&trial.job))?;
         let repeats = overhead::repeat(&mut lab, workload, turn..turn + pairs)?;
         runs.push(Run { name: workload.name, verdict: trial.verdict, dependencies, repeats });
+    }
+    if pairs == 0 {
+        return checked;
     }
     let provenance = provenance(&format!("forecasts --pairs {pairs}"), &plan)?;
     accuracy::report(&runs, &provenance, folder)?;

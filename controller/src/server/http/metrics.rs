@@ -18,8 +18,9 @@ use super::gauges::Gauges;
 use crate::server::Shared;
 use crate::views::{Scope, status};
 
-const LONGEST_WAIT: Duration = Duration::from_millis(600);
-/// A pass that a scrape cannot wait for is not made again for this many times its length.
+const LONGEST_WAIT: Duration = Duration::from_millis(400);
+/// A slow pass is not made again for this many times its length.
+const SLOW: Duration = Duration::from_millis(300);
 const REST: u32 = 20;
 
 pub(super) struct Metrics {
@@ -55,7 +56,7 @@ impl Metrics {
                 Ok(text) => drop(self.last.send_replace((text.into(), began))),
                 Err(error) => tracing::error!("cannot make the metrics: {error}"),
             }
-            if began.elapsed() > LONGEST_WAIT { Instant::now() + began.elapsed() * REST } else { began }
+            if began.elapsed() > SLOW { Instant::now() + began.elapsed() * REST } else { began }
         };
         if *due <= Instant::now() {
             let _ = spawn_blocking(move || *due = pass()).await;
