@@ -28,8 +28,8 @@ fn folders(search: &Search, out: &mut impl Write) -> Result<usize> {
     let findings = search.run();
     findings.sources.iter().try_for_each(|source| writeln!(out, "found   {}", source.escape_debug()))?;
     let mut faults: Vec<String> = findings.problems.iter().map(|(path, cause)| format!("{path:?}: {cause}")).collect();
-    for Folder { role, path, origin } in &findings.folders {
-        match path.read_dir() {
+    for folder @ Folder { role, path, origin, .. } in &findings.folders {
+        match folder.open() {
             Ok(_) => writeln!(out, "watch   {path:?} ({origin}), for {}", role.signals())?,
             Err(error) if error.kind() == ErrorKind::NotFound && *role != Role::Given => {
                 writeln!(

@@ -37,11 +37,11 @@ pub struct RunOptions {
     /// Find folders from the configuration and the running daemons [default: unless --watch is given]
     #[arg(long)]
     discover: Option<bool>,
-    /// The folder with core-site.xml
-    #[arg(long, value_name = "DIR", env = "HADOOP_CONF_DIR")]
+    /// The folder with core-site.xml [default: $HADOOP_CONF_DIR]
+    #[arg(long, value_name = "DIR")]
     hadoop_conf: Option<PathBuf>,
-    /// The folder with spark-env.sh
-    #[arg(long, value_name = "DIR", env = "SPARK_CONF_DIR")]
+    /// The folder with spark-env.sh [default: $SPARK_CONF_DIR]
+    #[arg(long, value_name = "DIR")]
     spark_conf: Option<PathBuf>,
     /// Count this interface's bytes for `hadoopwatch traffic`; may be repeated [default: the physical ones]
     #[arg(long, value_name = "DEVICE")]
@@ -128,8 +128,9 @@ impl RunOptions {
             is_discovering || !watch.is_empty(),
             "with --discover=false, name at least one folder with --watch DIR"
         );
-        let (hadoop_conf, spark_conf) =
-            (self.hadoop_conf.clone().or(file.hadoop_conf), self.spark_conf.clone().or(file.spark_conf));
+        let usual = |name: &str| std::env::var_os(name).filter(|conf| !conf.is_empty()).map(PathBuf::from);
+        let hadoop_conf = self.hadoop_conf.clone().or(file.hadoop_conf).or(usual("HADOOP_CONF_DIR"));
+        let spark_conf = self.spark_conf.clone().or(file.spark_conf).or(usual("SPARK_CONF_DIR"));
         for (name, conf) in
             [("--hadoop-conf or HADOOP_CONF_DIR", &hadoop_conf), ("--spark-conf or SPARK_CONF_DIR", &spark_conf)]
         {

@@ -155,9 +155,10 @@ impl<S: Sink> Observer<S> {
             let log = Log::at(&path);
             let history = if log.is_a_jobs() { u64::MAX } else { history };
             // If it cannot be opened, the first read says so.
-            let tail = Tail::near_end(place.clone(), history).unwrap_or_else(|_| Tail::new(place));
+            let tail = Tail::near_end(place.clone(), history).unwrap_or_else(|_| Tail::new(place.clone()));
             Followed { tail, log, quiet_ticks: 0 }
         });
+        followed.tail.reach_by(place);
         followed.quiet_ticks = if history == u64::MAX { 0 } else { QUIET_TICKS };
         self.advance(&path, time_us);
     }

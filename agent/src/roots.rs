@@ -1,14 +1,14 @@
 //! The folders that are watched: those that the operator names, and those that are found, as they come to exist.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
 use crate::activity::Source;
-use crate::discovery::{Findings, Search};
+use crate::discovery::{Findings, Folder, Search};
 use crate::files::Root;
 
 /// How often the configuration and the daemons are looked at again, and how often while nothing is watched.
@@ -21,7 +21,7 @@ pub struct Roots {
     findings: Findings,
     searched: Option<Instant>,
     /// Folders that are not watched yet.
-    awaited: Vec<PathBuf>,
+    awaited: Vec<Folder>,
 }
 
 impl Roots {
@@ -50,27 +50,27 @@ impl Roots {
     /// Watches the folders that have appeared, and gives them. `blame` hears of each new problem.
     pub fn look(&mut self, source: &mut dyn Source, mut blame: impl FnMut(&Path, &str)) -> Vec<Arc<Root>> {
         let every = if self.open.is_empty() { SEARCH_EAGERLY } else { SEARCH_EVERY };
-        if self.searched.is_none_or(|searched| searched.elapsed() >= every) {
+        // A folder that was removed and made again is another folder.
+        let has_lost_one = self.open.extract_if(.., |root| !root.is_in_place()).count() > 0;
+        if has_lost_one || self.searched.is_none_or(|searched| searched.elapsed() >= every) {
             let findings = self.search.run();
             findings.problems.difference(&self.findings.problems).for_each(|(path, cause)| blame(path, cause));
             findings
                 .advice
                 .difference(&self.findings.advice)
                 .for_each(|advice| tracing::info!("{}", advice.escape_debug()));
-            // A folder that was removed and made again is another folder.
-            self.open.retain(|root| root.is_in_place());
-            self.awaited = findings.folders.iter().map(|folder| folder.path.clone()).collect();
-            self.awaited.sort();
+            self.awaited = findings.folders.iter().cloned().collect();
+            self.awaited.sort_by(|one, other| one.path.cmp(&other.path));
             (self.findings, self.searched) = (findings, Some(Instant::now()));
         }
         let known = self.open.len();
         for folder in std::mem::take(&mut self.awaited) {
-            match Root::open(&folder) {
+            match folder.open() {
                 Err(error) if error.kind() == io::ErrorKind::NotFound => self.awaited.push(folder),
                 Ok(root) if self.cover(root.path()) => {}
                 opened => match opened.map_err(Into::into).and_then(|root| self.add(root, source)) {
-                    Ok(()) => tracing::info!("watching {folder:?}"),
-                    Err(error) => blame(&folder, &format!("cannot be watched: {error:#}")),
+                    Ok(()) => tracing::info!("watching {:?}", folder.path),
+                    Err(error) => blame(&folder.path, &format!("cannot be watched: {error:#}")),
                 },
             }
         }

@@ -4,15 +4,18 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::ops::RangeInclusive;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use hadoopwatch_proto::recording::{self, Entry, Reader};
+use hadoopwatch_proto::{Fact, Question};
 
 use crate::forecast::{Forecaster, RETAIN};
 use crate::question::local;
 
 /// A time this far past a recording's last event is still within it.
 const TAIL_US: i64 = 60_000_000;
+const EXPIRE_EVERY_US: i64 = 300_000_000;
 
 /// A recording or a trace, with its name for messages.
 pub struct Input {
@@ -45,21 +48,38 @@ impl Input {
     }
 }
 
-/// All that the recordings say, or what a controller knew of it at one time.
-pub fn forecaster(inputs: Vec<Input>, at_us: Option<i64>) -> Result<Forecaster> {
-    let (mut forecaster, mut first_us, mut last_us) = (Forecaster::default(), i64::MAX, i64::MIN);
+/// Adds to an empty forecaster all that the recordings say, or what a controller knew of it at the question's time.
+/// Jobs that ended more than `retain` before that time, or before its span, are let go on the way.
+pub fn fill(
+    inputs: Vec<Input>,
+    question: &Question,
+    mut forecaster: Forecaster,
+    retain: Duration,
+) -> Result<Forecaster> {
+    let (at_us, horizon_us) = (question.at_us, question.at_us.into_iter().chain(question.since_us).min());
+    let (mut first_us, mut last_us, mut expired_us) = (i64::MAX, i64::MIN, i64::MIN);
     let mut handle = |entry: Entry| {
-        (first_us, last_us) = (first_us.min(entry.received_us), last_us.max(entry.received_us));
+        first_us = first_us.min(if is_timeless(&entry) { i64::MAX } else { entry.received_us });
+        last_us = last_us.max(entry.received_us);
         if at_us.is_none_or(|at_us| entry.received_us <= at_us) {
             forecaster.handle(&entry);
+        }
+        if horizon_us > Some(entry.received_us) && entry.received_us.saturating_sub(expired_us) > EXPIRE_EVERY_US {
+            expired_us = entry.received_us;
+            forecaster.expire(expired_us, retain);
         }
     };
     inputs.into_iter().try_for_each(|input| input.replay(&mut handle))?;
     if let Some(at_us) = at_us {
         require_within(&(first_us..=last_us), at_us)?;
-        forecaster.expire(at_us, RETAIN);
+        forecaster.expire(at_us, retain);
     }
     Ok(forecaster)
+}
+
+/// Every segment repeats these, however old they are, so they do not say when it begins.
+fn is_timeless(entry: &Entry) -> bool {
+    matches!(entry.event.fact, Some(Fact::Node(_) | Fact::Rack(_)))
 }
 
 fn require_within(span: &RangeInclusive<i64>, time_us: i64) -> Result<()> {
@@ -112,6 +132,7 @@ impl Playback {
 
     fn span(&self) -> RangeInclusive<i64> {
         let time_us = |entry: &Entry| entry.received_us;
-        self.entries.first().map_or(i64::MAX, time_us)..=self.entries.last().map_or(i64::MIN, time_us)
+        self.entries.iter().find(|entry| !is_timeless(entry)).map_or(i64::MAX, time_us)
+            ..=self.entries.last().map_or(i64::MIN, time_us)
     }
 }

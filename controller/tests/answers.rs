@@ -210,7 +210,7 @@ proptest! {
                 for (reducer, (size, is_fetched)) in cells.iter().enumerate() {
                     let transfer = script.transfer(HOSTS[reducer], offset..offset + size, true);
                     let fact = Some(Fact::Fetch(Fetch { job: JOB.into(), attempt: attempt.clone(), transfer }));
-                    let event = Event { host: HOSTS[*host].into(), sequence: 1 + reports.len() as u64, fact, ..Event::default() };
+                    let event = Event { host: HOSTS[*host].into(), epoch: map as u64 / 2, sequence: 1 + reports.len() as u64, fact, ..Event::default() };
                     if *is_fetched {
                         reports.push(Entry { received_us: script.now_us, event });
                         script.forecaster.handle(&reports[reports.len() - 1]);

@@ -183,3 +183,17 @@ fn a_flag_overrides_the_environment_which_overrides_the_file_whose_mistakes_have
     let unknown = refusal("grace = 60\n\nretian = 5\n", &[], &[]);
     assert!(["c.toml", "line 3", "unknown field `retian`"].iter().all(|words| unknown.contains(words)), "{unknown}");
 }
+
+#[test]
+fn no_verdict_is_cut_off_and_a_segment_does_not_begin_with_what_it_only_repeats() {
+    assert_eq!(run("drain far --sample --top 0").status.code(), Some(3));
+    assert_eq!(rows("status --top 1"), rows("status"));
+
+    let (folder, sample) = (tempfile::tempdir().unwrap(), include_str!("../sample/terasort.jsonl"));
+    let kept = sample.lines().enumerate().filter(|(at, line)| *at == 0 || *at > 1200 || line.contains(r#"{"node":"#));
+    std::fs::write(folder.path().join("segment"), kept.map(|(_, line)| line).collect::<Vec<_>>().join("\n")).unwrap();
+    let earlier =
+        jiff::Timestamp::from_millisecond(rows("coflows --kind shuffle")[0]["first_at_ms"].as_i64().unwrap()).unwrap();
+    let refusal = run(&format!("traffic --at {earlier} --input {}/segment", folder.path().display())).stderr;
+    assert!(String::from_utf8(refusal).unwrap().contains("has nothing at"));
+}

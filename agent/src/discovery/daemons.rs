@@ -72,7 +72,11 @@ fn install(process: &Process, given: &[(Framework, &Path)]) -> Option<Install> {
     let in_home = properties.get("hadoop.home.dir").map(|home| Path::new(home).join("etc/hadoop"));
     let named = given.iter().filter(|(own, _)| *own == framework).map(|(_, conf)| conf.to_path_buf());
     let usual = super::USUAL.iter().filter(|(own, _)| *own == framework).map(|(_, conf)| PathBuf::from(conf));
-    let marks: &[&str] = if class == WORKER { &["spark-env.sh", "spark-defaults.conf"] } else { &["core-site.xml"] };
+    let marks: &[&str] = if class == WORKER {
+        &["spark-env.sh", "spark-env.sh.template", "spark-defaults.conf"]
+    } else {
+        &["core-site.xml"]
+    };
     let own = environment.get(conf_variable(framework)).map(PathBuf::from);
     let mut candidates =
         own.into_iter().chain(std::env::split_paths(&class_path)).chain(named).chain(in_home).chain(usual);

@@ -48,9 +48,8 @@ const SETTINGS: [Setting; 4] = [
 const LEVELS: [&str; 3] = ["hadoop.root.logger", "yarn.app.mapreduce.am.log.level", "mapreduce.map.log.level"];
 
 pub(super) fn find(mut install: Install, findings: &mut Findings) {
-    let home = install.home("HADOOP_HOME", "etc/hadoop").or_else(|| install.home("HADOOP_HOME", "conf"));
-    install.environment.extend(home.clone().map(|home| ("HADOOP_HOME".to_owned(), home)));
-    ["hadoop-env.sh", "yarn-env.sh"].into_iter().for_each(|script| install.source(script, findings));
+    let home = install.guess_home("HADOOP_HOME", &["etc/hadoop", "conf"]);
+    install.source(&["hadoop-env.sh", "yarn-env.sh"], home, findings);
     let mut values = Values::from([("hadoop.tmp.dir".to_owned(), "/tmp/hadoop-${user.name}".to_owned())]);
     values.extend(install.environment.iter().map(|(name, value)| (format!("env.{name}"), value.clone())));
     let variable = |name: &str| install.environment.get(name).cloned();
@@ -70,7 +69,7 @@ pub(super) fn find(mut install: Install, findings: &mut Findings) {
     values.append(&mut install.properties);
 
     let logs = ["hadoop.log.dir", "yarn.log.dir"].into_iter().filter_map(|name| values.get(name));
-    logs.for_each(|folder| findings.add(Role::DaemonLogs, "hadoop.log.dir", &expand(folder, &values)));
+    logs.for_each(|folder| findings.add(&install, Role::DaemonLogs, "hadoop.log.dir", &expand(folder, &values)));
     if !values.contains_key("hadoop.log.dir") {
         findings
             .advice
@@ -82,7 +81,7 @@ pub(super) fn find(mut install: Install, findings: &mut Findings) {
         let by_release = daemons == [DATA_NODE, SECURE_DATA_NODE] || (daemons == [NODE_MANAGER]) == is_yarn;
         if install.daemon.map_or(by_release, |class| daemons.contains(&class)) {
             let list = names.iter().find_map(|name| values.get(*name)).map_or(default, String::as_str);
-            findings.add(role, names[0], &expand(list, &values));
+            findings.add(&install, role, names[0], &expand(list, &values));
         }
     }
     advise(&install, &values, findings);

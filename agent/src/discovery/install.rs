@@ -55,23 +55,30 @@ impl Install {
         parsed.map_err(|error| findings.problems.insert((path, format!("{error:#}")))).unwrap_or_default()
     }
 
-    /// Adds what a start-up script sets. What the daemon really has stands.
-    pub(super) fn source(&mut self, script: &str, findings: &mut Findings) {
-        let user = self.user.and_then(uzers::get_user_by_uid).map(|user| user.name().to_string_lossy().into_owned());
-        user.into_iter().for_each(|name| _ = self.environment.entry("USER".to_owned()).or_insert(name));
-        for (name, value) in self.read(script, findings, |text| Ok(assignments(text, &self.environment))) {
-            self.environment.entry(name).or_insert(value);
+    /// Adds what start-up scripts set, the later over the earlier and over our `guesses`. What a daemon really has stands.
+    pub(super) fn source(&mut self, scripts: &[&str], guesses: Values, findings: &mut Findings) {
+        let real = std::mem::replace(&mut self.environment, guesses);
+        self.environment.extend(self.user.and_then(user_name).map(|name| ("USER".to_owned(), name)));
+        self.environment.extend(real.clone());
+        for script in scripts {
+            let assigned = self.read(script, findings, |text| Ok(assignments(text, &self.environment)));
+            self.environment.extend(assigned.into_iter().chain(real.clone()));
         }
     }
 
-    /// A variable, or else the folder that the configuration lies in by this relative path.
-    pub(super) fn home(&self, variable: &str, conf_below: &str) -> Option<String> {
-        let above = || self.conf.as_ref()?.to_str()?.trim_end_matches('/').strip_suffix(conf_below)?.strip_suffix('/');
-        self.environment
-            .get(variable)
-            .cloned()
-            .or_else(|| above().filter(|home| !home.is_empty() && !home.starts_with("/etc")).map(str::to_owned))
+    /// The home that the configuration lies in, by one of these relative paths, as the value of a variable.
+    pub(super) fn guess_home(&self, variable: &str, confs: &[&str]) -> Values {
+        let conf = self.conf.as_ref().and_then(|conf| conf.to_str()).unwrap_or_default().trim_end_matches('/');
+        let home = confs.iter().find_map(|below| conf.strip_suffix(below)?.strip_suffix('/'));
+        let home = home.filter(|home| !home.is_empty() && !home.starts_with("/etc"));
+        Values::from_iter(home.map(|home| (variable.to_owned(), home.to_owned())))
     }
+}
+
+/// Not through the C library, which would load the host's modules for LDAP and the like into a static program.
+fn user_name(user: u32) -> Option<String> {
+    let is_it = |line: &&str| line.split(':').nth(2).is_some_and(|id| id.parse() == Ok(user));
+    Some(std::fs::read_to_string("/etc/passwd").ok()?.lines().find(is_it)?.split(':').next()?.to_owned())
 }
 
 impl fmt::Display for Install {
@@ -94,7 +101,9 @@ pub fn assignments(script: &str, known: &Values) -> Values {
             _ => continue,
         };
         if let Some((name, value)) = word.split_once('=') {
-            let value = substitute(value.trim_end_matches(';'), |name| values.get(name).or(known.get(name)));
+            // Twice, since a default may have a variable in it.
+            let once = |text: &str| substitute(text, |name| values.get(name).or(known.get(name)));
+            let value = once(&once(value.trim_end_matches(';')));
             values.insert(name.to_owned(), value);
         }
     }

@@ -6,9 +6,13 @@ pub mod install;
 mod spark;
 
 use std::collections::BTreeSet;
+use std::io;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use self::install::{Framework, Install};
+use crate::files::Root;
 
 /// Where packages put the configuration. They are tried when nothing else names any.
 const USUAL: [(Framework, &str); 2] = [(Framework::Hadoop, "/etc/hadoop/conf"), (Framework::Spark, "/etc/spark/conf")];
@@ -40,6 +44,8 @@ pub struct Folder {
     pub path: PathBuf,
     /// The setting that names it.
     pub origin: &'static str,
+    /// The user that the daemons run as.
+    user: Option<u32>,
 }
 
 #[derive(Debug, Default)]
@@ -52,6 +58,23 @@ pub struct Findings {
     pub advice: BTreeSet<String>,
     /// Files that could not be used, each with the cause.
     pub problems: BTreeSet<(PathBuf, String)>,
+}
+
+impl Folder {
+    /// Defaults lie in /tmp, where anyone could have made the folder first, or a link in its place.
+    pub fn open(&self) -> io::Result<Arc<Root>> {
+        for step in self.path.ancestors().filter(|_| self.role != Role::Given) {
+            let owner = step.symlink_metadata()?.uid();
+            let is_public =
+                step.parent().map(Path::metadata).transpose()?.is_some_and(|above| above.mode() & 0o002 != 0);
+            if is_public && owner != 0 && Some(owner) != self.user {
+                return Err(io::Error::other(format!(
+                    "{step:?} is user {owner}'s, and anyone could have made it; --watch trusts it"
+                )));
+            }
+        }
+        Root::open(&self.path)
+    }
 }
 
 impl Role {
@@ -77,6 +100,7 @@ impl Search {
             role: Role::Given,
             path: path.clone(),
             origin: "--watch",
+            user: None,
         }));
         if !self.is_discovering {
             return findings;
@@ -111,13 +135,13 @@ impl Findings {
     }
 
     /// `list` has commas. An entry may be a `file:` URI, and begin with a storage type like `[SSD]`.
-    fn add(&mut self, role: Role, origin: &'static str, list: &str) {
+    fn add(&mut self, install: &Install, role: Role, origin: &'static str, list: &str) {
         for entry in list.split(',').map(str::trim).filter(|entry| !entry.is_empty()) {
             let untyped =
                 entry.strip_prefix('[').and_then(|rest| rest.split_once(']')).map_or(entry, |(_, rest)| rest.trim());
             let path = Path::new(untyped.strip_prefix("file:").unwrap_or(untyped));
             if path.is_absolute() && path.parent().is_some() && !entry.contains(['$', '`']) {
-                self.folders.insert(Folder { role, path: path.components().collect(), origin });
+                self.folders.insert(Folder { role, path: path.components().collect(), origin, user: install.user });
             } else {
                 self.advice.insert(format!(
                     "cannot tell which folder {origin} means by {entry:?}: give it to --watch, with --discover"

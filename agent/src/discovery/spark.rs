@@ -4,8 +4,7 @@ use super::install::{Install, Values};
 use super::{Findings, Role};
 
 pub(super) fn find(mut install: Install, findings: &mut Findings) {
-    install.environment.extend(install.home("SPARK_HOME", "conf").map(|home| ("SPARK_HOME".to_owned(), home)));
-    install.source("spark-env.sh", findings);
+    install.source(&["spark-env.sh"], install.guess_home("SPARK_HOME", &["conf"]), findings);
     let defaults = install.read("spark-defaults.conf", findings, |text| Ok(defaults(text)));
     let advice =
         "a client-mode driver's log must be a *.log file in a watched folder, at INFO; see `status` during a job";
@@ -27,7 +26,7 @@ pub(super) fn find(mut install: Install, findings: &mut Findings) {
         ),
     ] {
         match list {
-            Some(list) => findings.add(role, name, &list),
+            Some(list) => findings.add(&install, role, name, &list),
             None => _ = findings.advice.insert(format!("set {name} in spark-env.sh, for {}", role.signals())),
         }
     }

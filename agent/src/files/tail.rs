@@ -39,6 +39,11 @@ impl Tail {
         Ok(Self { place, file: None, progress: Progress { lines, mark: Vec::new() } })
     }
 
+    /// Its folder may have been replaced, which is then a rotation like any other.
+    pub fn reach_by(&mut self, place: Place) {
+        self.place = place;
+    }
+
     /// The same as [`Self::advance`], but it does not look for a rotation while the file that it holds has news.
     pub fn advance_quickly(&mut self, each: &mut dyn FnMut(Position, Line<'_>)) -> io::Result<bool> {
         let before = self.progress.lines.offset;

@@ -37,7 +37,7 @@ impl Asking {
             })?;
         } else {
             self.source.ask(question, &mut |row| {
-                code = verdict(&row).filter(|_| code != UNWELL).unwrap_or(code);
+                code = verdict(&row).unwrap_or(0).max(code);
                 printer.print(&row)
             })?;
         }

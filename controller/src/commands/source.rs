@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use hadoopwatch_proto::{Cells, Change, Question, View};
 
 use super::remote::Remote;
+use crate::forecast::{Forecaster, RETAIN};
 use crate::replay::{self, Input, Playback};
 use crate::topology::{Topology, TopologyOptions};
 use crate::views::changes::Differ;
@@ -36,7 +37,7 @@ pub struct Source {
 impl Source {
     pub fn ask(&self, question: Question, each: &mut dyn FnMut(Cells) -> io::Result<()>) -> Result<()> {
         let Some((inputs, topology)) = self.recordings(&question)? else { return self.remote.ask(question, each) };
-        let (forecaster, mut printed) = (replay::forecaster(inputs, question.at_us)?, Ok(()));
+        let (forecaster, mut printed) = (replay::fill(inputs, &question, Forecaster::default(), RETAIN)?, Ok(()));
         views::answer(&Scope::new(&forecaster, &topology, question), &mut |row| {
             if printed.is_ok() {
                 printed = each(row);

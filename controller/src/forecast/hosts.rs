@@ -15,6 +15,7 @@ use super::{Moment, raise};
 
 /// How long an agent may be away, unless the operator says otherwise. Its host is then taken to have failed.
 pub const GRACE: Duration = Duration::from_secs(60);
+const EPOCHS: usize = 16;
 const SCAN: &str = "scan";
 
 #[derive(Clone, Default)]
@@ -41,8 +42,8 @@ pub struct Agent {
     pub heartbeat: Latest<Heartbeat>,
     pub problem: Latest<Problem>,
     pub meter: Meter,
-    /// The epoch and the sequence number of its last report of a fetch.
-    last_fetch: (u64, u64),
+    /// The sequence number of its last report of a fetch, in each of its latest epochs.
+    last_fetches: BTreeMap<u64, u64>,
 }
 
 impl Agent {
@@ -107,10 +108,15 @@ impl Hosts {
             Some(Fact::Rack(fact)) => {
                 raise(Arc::make_mut(&mut self.racks).entry(fact.host.to_lowercase()).or_default(), &fact.rack);
             }
-            Some(Fact::Fetch(_)) if event.epoch == agent.last_fetch.0 && event.sequence <= agent.last_fetch.1 => {
-                return false;
+            Some(Fact::Fetch(_)) => {
+                let last = agent.last_fetches.entry(event.epoch).or_default();
+                let is_news = event.sequence > *last;
+                *last = event.sequence.max(*last);
+                if agent.last_fetches.len() > EPOCHS {
+                    agent.last_fetches.pop_first();
+                }
+                return is_news;
             }
-            Some(Fact::Fetch(_)) => agent.last_fetch = (event.epoch, event.sequence),
             _ => {}
         }
         true

@@ -70,11 +70,11 @@ impl Shared {
     ) -> Result<impl Stream<Item = Result<Vec<Cells>, Status>> + use<>, Status> {
         check(&question)?;
         let (place, shared, asked) = (self.answers.take()?, self.clone(), question.clone());
-        let forecaster = blocking(move || shared.forecaster_for(&asked)).await?;
+        let (forecaster, replaying) = blocking(move || shared.forecaster_for(&asked)).await?;
         let (shared, (pages, sent)) = (self.clone(), mpsc::channel(2));
         let sender = spawn_blocking(move || {
             let send = |page| Handle::current().block_on(pages.send_timeout(page, PATIENCE)).map_err(too_slow);
-            let (_place, mut page, mut outcome) = (place, Vec::new(), Ok(()));
+            let (_places, mut page, mut outcome) = ((place, replaying), Vec::new(), Ok(()));
             shared.answer(&forecaster, question, &mut |row| {
                 page.extend(outcome.is_ok().then_some(row));
                 if page.len() == ROWS_PER_PAGE {
@@ -96,20 +96,22 @@ impl Shared {
         plan.decisions(setup, &scope).into_iter().map(Cells::Decision).for_each(each);
     }
 
-    /// What has left the memory is in the recording, if there is one.
-    fn forecaster_for(&self, question: &Question) -> Result<Forecaster, Status> {
+    /// Whether the answer has left the memory, and is to be had from the recording.
+    pub(super) fn is_past(&self, question: &Question) -> bool {
         let forgotten_us = now_us().saturating_sub(self.retain.as_micros().try_into().unwrap_or(i64::MAX));
-        let is_past = question.at_us.is_some() || question.has_time() && question.since_us < Some(forgotten_us);
-        match self.segments.as_ref().filter(|_| is_past) {
-            Some(segments) => {
-                let _place = self.replays.take()?;
-                let replayed = segments.open_all().and_then(|inputs| replay::forecaster(inputs, question.at_us));
-                replayed.map_err(|error| Status::failed_precondition(format!("{error:#}")))
-            }
-            None if question.at_us.is_some() => {
-                Err(Status::failed_precondition("--at needs a recording: give `serve` --record, or ask with --input"))
-            }
-            None => Ok(self.snapshot()),
+        question.at_us.is_some()
+            || self.segments.is_some() && question.has_time() && question.since_us < Some(forgotten_us)
+    }
+
+    /// One that is replayed comes with its place among those.
+    fn forecaster_for(&self, question: &Question) -> Result<(Forecaster, Option<OwnedSemaphorePermit>), Status> {
+        if !self.is_past(question) {
+            return Ok((self.snapshot(), None));
         }
+        let lack = || Status::failed_precondition("--at needs a recording: give `serve` --record, or ask with --input");
+        let (segments, place) = (self.segments.as_ref().ok_or_else(lack)?, self.replays.take()?);
+        let replayed =
+            segments.open_all().and_then(|inputs| replay::fill(inputs, question, self.empty.clone(), self.retain));
+        Ok((replayed.map_err(|error| Status::failed_precondition(format!("{error:#}")))?, Some(place)))
     }
 }

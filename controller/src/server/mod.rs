@@ -53,6 +53,8 @@ struct Controller {
     optimizer: Optimizer,
     access: Access,
     retain: Duration,
+    /// A forecaster with our settings and nothing else, for replays.
+    empty: Forecaster,
     segments: Option<Arc<Segments>>,
     answers: Limit,
     replays: Limit,
@@ -108,6 +110,7 @@ async fn serve(config: Config) -> Result<()> {
     let http = Socket::bind("http", config.http, config.http_tls, config.insecure).await?;
     let forecaster = Forecaster::new(config.grace, config.shuffle_bytes);
     let shared = Shared(Arc::new(Controller {
+        empty: forecaster.clone(),
         state: Mutex::new(State { forecaster, recorder: None, events: 0, refused_streams: 0 }),
         ingested: watch::Sender::new(()),
         splits: watch::Sender::new(()),

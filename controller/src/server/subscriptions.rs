@@ -24,7 +24,7 @@ impl Shared {
         question: Question,
     ) -> Result<impl Stream<Item = Result<Changes, Status>> + use<>, Status> {
         answers::check(&question)?;
-        if question.at_us.is_some() {
+        if self.is_past(&question) {
             return Err(Status::invalid_argument("the past does not change; follow a recording with --input"));
         }
         let (place, shared, (rounds, sent)) = (self.subscribers.take()?, self.clone(), mpsc::channel(1));

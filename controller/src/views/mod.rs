@@ -55,7 +55,9 @@ pub fn answer(scope: &Scope<'_>, each: &mut dyn FnMut(Cells)) {
         rows.into_iter().map(wrap).for_each(each);
     }
     let question = &scope.question;
-    let mut room = question.top.filter(|_| question.view() != View::Matrix).map_or(0..u64::MAX, |top| 0..top.into());
+    // A verdict must not be cut off, and the matrix has its own way.
+    let may_cut = ![View::Matrix, View::Status, View::Drain].contains(&question.view());
+    let mut room = question.top.filter(|_| may_cut).map_or(0..u64::MAX, |top| 0..top.into());
     let each = &mut |cells| room.next().map(|_| each(cells)).unwrap_or(());
     match question.view() {
         View::Flows => scope.flows(Grain::Flows, &mut |flow| each(Cells::Flow(flows::row(&flow)))),

@@ -28,7 +28,7 @@ pub fn rows(scope: &Scope<'_>) -> Vec<TrafficRow> {
         let sums = owners.entry((class(&flow), flow.job)).or_default().entry(flow.kind).or_default();
         add(sums, [flow.sent_bytes(), flow.pending_bytes()]);
         if let Some((span, left)) = flow.src_host.as_deref().and_then(|host| meters.get_mut(host))
-            && (span.start..=span.end).contains(&scope.time_us(&flow))
+            && (flow.remark == Some(Remark::Summed) || (span.start..=span.end).contains(&scope.time_us(&flow)))
         {
             *left = left.saturating_sub(flow.sent_bytes());
         }

@@ -6,7 +6,7 @@ use std::process::{Command, Stdio};
 use hadoopwatch_agent::discovery::Search;
 use hadoopwatch_tests::daemons::{Daemon, binary, eventually};
 use hadoopwatch_tests::isolation::isolated;
-use hadoopwatch_tests::synthetic::{index, write, write_index};
+use hadoopwatch_tests::synthetic::{PLACEMENT, index, write, write_index};
 
 use crate::controller;
 
@@ -65,8 +65,10 @@ fn what_cannot_be_used_is_named_with_its_remedy() {
     for words in ["hdfs-site.xml\", \"line 3", "yarn.nodemanager.local-dirs means", "$(hostname)", "make it INFO"] {
         assert!(notes.contains(words), "{words}");
     }
-    let (folders, notes) = found(true, &[("spark-env.sh", "SPARK_WORKER_DIR=$SPARK_HOME/w".into())]);
+    let (folders, notes) =
+        found(true, &[("spark-env.sh", "SPARK_WORKER_DIR=${SPARK_WORKER_DIR:-$SPARK_HOME/w}".into())]);
     assert!(folders == ["~/logs", "~/w"] && notes.contains("set SPARK_LOCAL_DIRS"), "{folders:?}");
+    assert_eq!(found(true, &[("spark-env.sh", "SPARK_HOME=/opt/s".into())]).0, ["/opt/s/logs", "/opt/s/work"]);
     assert_eq!(found(true, &[("spark-defaults.conf", "spark.local.dir \t /a,/b".into())]).0[2..], ["/a", "/b"]);
 }
 
@@ -79,10 +81,23 @@ fn an_agent_is_degraded_until_a_folder_appears_and_then_watches_it() {
         write(home.path().join("conf/core-site.xml"), site(&[("hadoop.tmp.dir", home.path().to_str().unwrap())]));
         let mut agent = Command::new(binary("hadoopwatch-agent"));
         agent.env("HADOOP_CONF_DIR", home.path().join("conf")).env("HADOOPWATCH_AGENT_CONTROLLER", controller.url());
-        let _agent = Daemon::of(agent.args("run --host w --metrics 127.0.0.1:0 --backend inotify".split(' ')));
+        let agent = Daemon::of(agent.args("run --host w --metrics 127.0.0.1:0 --backend inotify".split(' ')));
         eventually("the lack", || controller.status()["health"] == "degraded");
         write_index(&home.path().join("nm-local-dir"), 0, &index([5]));
         eventually("the index", || controller.ask("flows").len() == 1 && controller.status()["health"] == "ok");
+
+        let logs = home.path().join("logs");
+        for (round, host) in ["near", "far"].into_iter().enumerate() {
+            let _ = fs::rename(&logs, home.path().join("old"));
+            write(logs.join("daemon.log"), PLACEMENT.replace("far", host).replace("_0]", &format!("_{round}]")));
+            eventually(host, || controller.ask("flows").iter().any(|flow| flow["dst_host"] == host));
+        }
+
+        fs::set_permissions(&home, std::os::unix::fs::PermissionsExt::from_mode(0o1777)).unwrap();
+        std::os::unix::fs::symlink(home.path().join("conf"), home.path().join("dfs")).unwrap();
+        std::os::unix::fs::lchown(home.path().join("dfs"), Some(4242), None).unwrap();
+        fs::create_dir(home.path().join("conf/data")).unwrap();
+        eventually("a stranger's folder", || agent.log().contains("anyone could have made it"));
     });
 }
 
