@@ -14,13 +14,15 @@ use crate::backend::Opener;
 use crate::budget::Budget;
 use crate::clock::{busy_us, now_us};
 use crate::files::Root;
-use crate::frameworks;
 use crate::metrics::Metrics;
 use crate::observer::{self, Observer, Sink};
 use crate::orders::Orders;
 use crate::roots::Roots;
+use crate::{frameworks, heap};
 
 const TICK: Duration = Duration::from_secs(1);
+/// Between two releases of the free memory.
+const RELEASE_TICKS: u32 = 10;
 /// How much of a daemon's log is read at the start. Older lines are of transfers long over.
 const HISTORY_BYTES: u64 = 4 << 20;
 /// The time between two rescans is this many times the length of the first, and at least the gap.
@@ -70,7 +72,11 @@ impl<S: Sink> Watcher<S> {
     /// Gives the reason to stop. Rescans have their own throttle, and are not charged to the budget.
     fn watch(&mut self, source: &mut dyn Source) -> Result<String> {
         let (mut dropped, mut rescan_due) = (0, self.repair(source)?);
+        let mut ticks = (0..RELEASE_TICKS).cycle();
         loop {
+            if ticks.next() == Some(0) {
+                heap::release();
+            }
             let (began, busy_before_us) = (Instant::now(), busy_us());
             while let Some(left) = TICK.checked_sub(began.elapsed()) {
                 self.take_activity(source, if self.observer.is_behind() { Duration::ZERO } else { left })?;

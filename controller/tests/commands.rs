@@ -98,10 +98,10 @@ fn each_filter_keeps_just_the_flows_that_it_names() {
         ("--user root --queue default --state succeeded".into(), &|flow| !flow["job"].is_null()),
         ("--host WORKER2".into(), &|flow| touches(flow, &["worker2"])),
         ("--host 10.77.1.2 --kind Shuffle,import".into(), &|flow| {
-            touches(flow, &["worker2"]) && flow["kind"] != "export"
+            touches(flow, &["worker2"]) && (flow["kind"] == "shuffle" || flow["kind"] == "import")
         }),
         ("--rack leaf2".into(), &|flow| touches(flow, &["worker3", "worker4"])),
-        ("--state cancelled".into(), &|flow| flow["state"] == "cancelled"),
+        ("--state done,active --kind export".into(), &|flow| flow["state"] == "done" && flow["kind"] == "export"),
         (format!("--attempt {}", reducer.as_str().unwrap()), &|flow| {
             flow["src"] == *reducer || flow["dst"] == *reducer
         }),
@@ -112,7 +112,7 @@ fn each_filter_keeps_just_the_flows_that_it_names() {
         assert_eq!(rows(&format!("flows {filter}")), expected, "{filter}");
     }
     assert!(
-        ["--user nobody", "--queue other", "--state running"]
+        ["--user nobody", "--queue other", "--state running", "--state forecast"]
             .iter()
             .all(|filter| rows(&format!("jobs {filter}")).is_empty())
     );
