@@ -1,12 +1,20 @@
 //! Finds the kernel's fields in its BTF. rustc emits no relocations that would do it for us.
 
+use std::sync::OnceLock;
+
 use anyhow::{Context, Result};
 use btf_rs::{Btf, Struct, Type};
 use hadoopwatch_ebpf::Offsets;
 
 const VMLINUX: &str = "/sys/kernel/btf/vmlinux";
 
+/// They are read once, since that takes a while and tens of megabytes.
 pub fn of_running_kernel() -> Result<Offsets> {
+    static KNOWN: OnceLock<Offsets> = OnceLock::new();
+    KNOWN.get().copied().map_or_else(read, Ok).map(|offsets| *KNOWN.get_or_init(|| offsets))
+}
+
+fn read() -> Result<Offsets> {
     let btf = Btf::from_file(VMLINUX)
         .with_context(|| format!("cannot read {VMLINUX}; the kernel must be built with CONFIG_DEBUG_INFO_BTF"))?;
     let at = |owner: &str, field: &str| {
