@@ -2,10 +2,12 @@
 
 #![no_std]
 
+mod cues;
 mod subject;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, TryFromBytes};
 
+pub use self::cues::{Cues, SHORTEST_CUE};
 pub use self::subject::{Connection, NAME_BYTES, Subject};
 
 /// Folders that are searched above a file for a watched one.
@@ -15,6 +17,8 @@ pub const MAX_PATH: usize = 1024;
 pub const MAX_ROOTS: u32 = 1024;
 pub const MAX_RULES: usize = 13;
 pub const THREADS_PER_SLOT: u32 = 4;
+/// A number that no helper has. The agent turns each call of it into one of the kernel's `bpf_rdonly_cast`.
+pub const CAST_CALL: u32 = 0x0ca5_7ca5;
 
 /// What the agent wants to hear about a file. The values combine as bits.
 pub mod interest {
@@ -111,10 +115,11 @@ pub struct Settings {
     pub secret: u64,
     /// Zero unless transfers are to be bound to their connections, for marking.
     pub is_marking: u64,
-    /// Not zero if the kernel lets a program follow its task's pointers by itself, which is quicker than a helper.
-    pub has_typed_task: u64,
+    /// The BTF id of a struct that begins with sixteen bytes of integers, if [`CAST_CALL`] is linked, and otherwise zero.
+    pub plain_type: u64,
     pub offsets: Offsets,
     pub rules: [Rule; MAX_RULES],
+    pub cues: Cues,
 }
 
 pub const ROOT_BITS: u64 = MAX_ROOTS as u64 - 1;
@@ -122,10 +127,8 @@ pub const ROOT_BITS: u64 = MAX_ROOTS as u64 - 1;
 #[repr(u32)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, TryFromBytes, Immutable)]
 pub enum Kind {
-    /// A root was registered.
-    Watching,
     Opened,
-    /// A write ended. There is no further one for this file until somebody reads it.
+    /// A write that may hold a cue ended. There is no further one for this file until somebody reads it.
     Appended,
     /// A descriptor that was open for writing was closed.
     Closed,

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
+pub use hadoopwatch_ebpf::{Rule, interest};
 use hadoopwatch_proto::Transfer;
 
 use crate::files::{Place, Root};
@@ -12,10 +13,20 @@ use crate::files::{Place, Root};
 /// Records that a source gives in one turn, so that a flood cannot starve the watcher's other work.
 pub(crate) const TURN: usize = 1024;
 
+/// What a source must report. It may report more.
+pub struct Wanted {
+    pub rules: Vec<Rule>,
+    /// A log's line says nothing unless it has one of these.
+    pub cues: Vec<&'static str>,
+}
+
 /// The probes, or inotify. Dropping one leaves nothing of it in the kernel.
 pub trait Source: Send {
     /// Reports the files below `root`, on its file system at least, from now on.
     fn watch(&mut self, root: &Arc<Root>) -> Result<()>;
+
+    /// Lets go of a root that is no longer in its place.
+    fn unwatch(&mut self, root: &Arc<Root>);
 
     /// What has happened, waiting up to `limit` for the first of it.
     fn wait(&mut self, limit: Duration) -> Result<Vec<Activity>>;

@@ -31,9 +31,9 @@ pub struct Opener {
 
 impl Opener {
     pub fn open(&mut self) -> Result<Box<dyn Source>> {
-        let rules = frameworks::rules();
+        let wanted = frameworks::wanted();
         if self.backend != Backend::Inotify {
-            match Probes::attach(&rules, self.ring_bytes, !self.mark.is_empty()) {
+            match Probes::attach(&wanted, self.ring_bytes, !self.mark.is_empty()) {
                 Ok(mut probes) => {
                     self.backend = Backend::Ebpf;
                     if !self.mark.is_empty() {
@@ -48,6 +48,6 @@ impl Opener {
                 }
             }
         }
-        Ok(Box::new(Inotify::open(&rules)?))
+        Ok(Box::new(Inotify::open(wanted.rules)?))
     }
 }

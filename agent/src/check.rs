@@ -49,13 +49,14 @@ fn folders(search: &Search, out: &mut impl Write) -> Result<usize> {
 }
 
 fn probes(out: &mut impl Write) -> Result<()> {
-    let mut probes = Probes::attach(&frameworks::rules(), 64 << 10, false)?;
+    let wanted = frameworks::wanted();
+    let mut probes = Probes::attach(&wanted, 64 << 10, false)?;
     let folder = tempfile::tempdir().context("cannot make a folder for the test files")?;
     probes.watch(&Root::open(folder.path())?)?;
     writeln!(out, "ok      the probes are attached")?;
 
     let path = |name: &str| folder.path().join(name);
-    fs::write(path("syslog"), "a line\n")?;
+    fs::write(path("syslog"), format!("{}\n", wanted.cues[0]))?;
     fs::write(path("spill"), "0123456789")?;
     fs::rename(path("spill"), path("file.out.index"))?;
     fs::write(path("file.out"), "0123456789")?;

@@ -6,19 +6,14 @@ use anyhow::Result;
 use hadoopwatch_proto::Fact;
 use serde::Deserialize;
 
-use crate::activity::What;
+use crate::activity::{Wanted, What};
 use crate::files::Place;
-use crate::probes::Rule;
+pub use crate::hadoop::is_barren;
 use crate::{hadoop, spark};
 
-/// The names that the probes report. [`classify`] and [`Frameworks::served`] have the last word.
-pub fn rules() -> Vec<Rule> {
-    [hadoop::RULES, spark::RULES].concat()
-}
-
-/// The words that a line must have some of, to be parsed at all.
-pub fn marks() -> Vec<&'static str> {
-    hadoop::marks().chain(spark::marks()).collect()
+/// [`classify`] and [`Frameworks::served`] have the last word on a name.
+pub fn wanted() -> Wanted {
+    Wanted { rules: [hadoop::RULES, spark::RULES].concat(), cues: hadoop::cues().chain(spark::cues()).collect() }
 }
 
 /// A file that is read whole, once it is complete.

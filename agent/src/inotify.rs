@@ -14,11 +14,11 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use rustix::io::Errno;
 
-use crate::activity::{Activity, Source, TURN, What};
+use crate::activity::{Activity, Rule, Source, TURN, What, interest};
 use crate::clock::now_us;
 use crate::files::{Place, Root};
-use crate::observer::walk;
-use crate::probes::{Rule, interest};
+use crate::frameworks::is_barren;
+use crate::walk::walk;
 
 const WANTED: WatchFlags = WatchFlags::CREATE
     .union(WatchFlags::MODIFY)
@@ -40,13 +40,13 @@ pub struct Inotify {
 }
 
 impl Inotify {
-    pub fn open(rules: &[Rule]) -> Result<Self> {
+    pub fn open(rules: Vec<Rule>) -> Result<Self> {
         let queue = inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK).map_err(|error| match error {
             Errno::MFILE => anyhow!("no inotify instance is left: raise fs.inotify.max_user_instances"),
             other => anyhow!("cannot use inotify: {other}"),
         })?;
         let (roots, folders, waiting) = Default::default();
-        Ok(Self { queue, rules: rules.to_vec(), roots, folders, waiting, dropped: 0 })
+        Ok(Self { queue, rules, roots, folders, waiting, dropped: 0 })
     }
 
     /// Watches a folder and all below it. With `is_new`, what was written there before the watch is reported.
@@ -97,7 +97,7 @@ impl Inotify {
         } else if let Some(place) = self.folders.get(&watch).map(|folder| folder.beside(folder.path().join(name))) {
             if flags.contains(ReadFlags::ISDIR) {
                 // `recover` names the cause.
-                let is_barren = crate::hadoop::is_barren(place.path());
+                let is_barren = is_barren(place.path());
                 self.dropped += u64::from(!is_barren && self.enter(&place, true).is_err());
             } else if flags.contains(ReadFlags::MODIFY) {
                 self.report(place, interest::APPEND);
@@ -113,6 +113,12 @@ impl Source for Inotify {
         self.roots.push(Arc::clone(root));
         self.dropped += u64::from(self.enter(&root.place(""), false).is_err());
         Ok(())
+    }
+
+    fn unwatch(&mut self, root: &Arc<Root>) {
+        self.roots.retain(|own| !Arc::ptr_eq(own, root));
+        let below = self.folders.extract_if(|_, folder| folder.is_below(root));
+        below.for_each(|(watch, _)| _ = inotify::remove_watch(&self.queue, watch));
     }
 
     fn wait(&mut self, limit: Duration) -> Result<Vec<Activity>> {

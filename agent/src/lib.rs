@@ -34,4 +34,5 @@ mod roots;
 pub mod scan;
 mod spark;
 mod uplink;
+mod walk;
 mod watcher;

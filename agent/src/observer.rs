@@ -7,14 +7,12 @@ use std::path::{Path, PathBuf};
 
 use flate2::read::MultiGzDecoder;
 use hadoopwatch_proto::{Fact, Problem, stage};
-use walkdir::{DirEntry, WalkDir};
 
 use crate::activity::{Activity, What};
 use crate::files::{Line, MAX_LINE, Place, Position, Tail, read_lines};
 use crate::frameworks::{self, Class, Format, Frameworks, Log};
-use crate::hadoop;
 
-/// A job's log lets go of its descriptor after this many quiet ticks. Daemons' logs keep theirs.
+/// A quiet log is looked at after this many ticks. A job's then lets go of its descriptor, and a daemon's keeps it.
 const QUIET_TICKS: u32 = 5;
 /// Resting logs are looked at this often, to forget the deleted ones.
 const SWEEP_TICKS: u32 = 60;
@@ -128,7 +126,7 @@ impl<S: Sink> Observer<S> {
         let mut due = Vec::new();
         for (path, followed) in &mut self.logs {
             followed.quiet_ticks += 1;
-            if !followed.tail.is_resting() || followed.quiet_ticks % SWEEP_TICKS == 0 {
+            if followed.quiet_ticks % if followed.tail.is_resting() { SWEEP_TICKS } else { QUIET_TICKS } == 0 {
                 due.push(path.clone());
             }
         }
@@ -165,10 +163,8 @@ impl<S: Sink> Observer<S> {
 
     fn advance(&mut self, path: &Path, time_us: i64) {
         let Some(Followed { tail, log, quiet_ticks }) = self.logs.get_mut(path) else { return };
-        // A tick makes a log quiet, so each tick looks for a rotation.
-        let (advance, was_open) =
-            (if *quiet_ticks == 0 { Tail::advance_quickly } else { Tail::advance }, !tail.is_resting());
-        let result = advance(tail, &mut lines(&mut self.sink, &mut self.frameworks, log, path, time_us));
+        let was_open = !tail.is_resting();
+        let result = tail.advance(&mut lines(&mut self.sink, &mut self.frameworks, log, path, time_us));
         match result {
             Ok(has_more) => {
                 self.behind.extend(has_more.then(|| path.to_owned()));
@@ -225,11 +221,4 @@ fn lines<'a>(
 
 fn problem(stage: &str, place: String, cause: String) -> Fact {
     Fact::Problem(Problem { stage: stage.to_owned(), place, cause })
-}
-
-/// Everything below a folder that may be worth reading, in a fixed order. Symlinks are not followed.
-pub fn walk(folder: &Path, depth: usize) -> impl Iterator<Item = walkdir::Result<DirEntry>> + use<> {
-    let gone = |error: &walkdir::Error| error.io_error().is_some_and(|cause| cause.kind() == io::ErrorKind::NotFound);
-    let entries = WalkDir::new(folder).follow_root_links(false).max_depth(depth).sort_by_file_name().into_iter();
-    entries.filter_entry(|entry| !hadoop::is_barren(entry.path())).filter(move |entry| !entry.as_ref().is_err_and(gone))
 }

@@ -51,7 +51,8 @@ impl Roots {
     pub fn look(&mut self, source: &mut dyn Source, mut blame: impl FnMut(&Path, &str)) -> Vec<Arc<Root>> {
         let every = if self.open.is_empty() { SEARCH_EAGERLY } else { SEARCH_EVERY };
         // A folder that was removed and made again is another folder.
-        let has_lost_one = self.open.extract_if(.., |root| !root.is_in_place()).count() > 0;
+        let has_lost_one =
+            self.open.extract_if(.., |root| !root.is_in_place()).map(|root| source.unwatch(&root)).count() > 0;
         if has_lost_one || self.searched.is_none_or(|searched| searched.elapsed() >= every) {
             let findings = self.search.run();
             findings.problems.difference(&self.findings.problems).for_each(|(path, cause)| blame(path, cause));

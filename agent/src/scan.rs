@@ -11,7 +11,8 @@ use hadoopwatch_proto::{Fact, Heartbeat, Node, micros};
 use crate::files::{Place, Root};
 use crate::frameworks::{self, Class};
 use crate::identity::Identity;
-use crate::observer::{self, Observer, Sink};
+use crate::observer::{Observer, Sink};
+use crate::walk::walk;
 
 pub fn run(host: Option<String>, paths: &[PathBuf], out: impl Write) -> Result<()> {
     let resolve = |path: &PathBuf| path.canonicalize().with_context(|| format!("cannot scan {}", path.display()));
@@ -57,7 +58,7 @@ fn find(observer: &mut Observer<impl Sink>, path: &Path) -> Result<Vec<(Place, C
         return Ok(vec![(Root::open(folder)?.place(path), frameworks::classify(path).unwrap_or(Class::Log))]);
     }
     let (root, mut files) = (Root::open(path)?, Vec::new());
-    for entry in observer::walk(root.path(), usize::MAX) {
+    for entry in walk(root.path(), usize::MAX) {
         match entry {
             // Containers link to the files that are found elsewhere below the folder anyway.
             Ok(entry) if entry.file_type().is_dir() || entry.path_is_symlink() => {}

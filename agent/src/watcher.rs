@@ -15,9 +15,10 @@ use crate::budget::Budget;
 use crate::clock::{busy_us, now_us};
 use crate::files::Root;
 use crate::metrics::Metrics;
-use crate::observer::{self, Observer, Sink};
+use crate::observer::{Observer, Sink};
 use crate::orders::Orders;
 use crate::roots::Roots;
+use crate::walk::walk;
 use crate::{frameworks, heap};
 
 const TICK: Duration = Duration::from_secs(1);
@@ -38,6 +39,13 @@ pub struct Watcher<S> {
     pub budget: Budget,
     pub orders: Arc<Orders>,
     pub metrics: Arc<Metrics>,
+}
+
+/// The next walk of all the folders.
+struct Rescan {
+    /// Something was lost, or is still not watched.
+    is_needed: bool,
+    allowed: Instant,
 }
 
 impl<S: Sink> Watcher<S> {
@@ -71,7 +79,7 @@ impl<S: Sink> Watcher<S> {
 
     /// Gives the reason to stop. Rescans have their own throttle, and are not charged to the budget.
     fn watch(&mut self, source: &mut dyn Source) -> Result<String> {
-        let (mut dropped, mut rescan_due) = (0, self.repair(source)?);
+        let (mut dropped, mut rescan) = (0, self.repair(source)?);
         let mut ticks = (0..RELEASE_TICKS).cycle();
         loop {
             if ticks.next() == Some(0) {
@@ -92,19 +100,23 @@ impl<S: Sink> Watcher<S> {
                 self.metrics.problems(stage::RING).inc_by(newly_dropped);
                 dropped += newly_dropped;
             }
-            if newly_dropped > 0 || self.roots.open.is_empty() || self.orders.wants_all_again.load(Ordering::Relaxed) {
-                self.metrics.degraded.set(1);
-            }
+            rescan.is_needed |= newly_dropped > 0 || self.orders.wants_all_again.load(Ordering::Relaxed);
+            self.show(&rescan);
             if let Some(reason) = self.objection() {
                 return Ok(reason);
-            } else if self.metrics.degraded.get() != 0 && Instant::now() >= rescan_due {
-                rescan_due = self.repair(source)?;
+            } else if rescan.is_needed && Instant::now() >= rescan.allowed {
+                rescan = self.repair(source)?;
             }
         }
     }
 
-    /// Picks up the files that are there, and says when that may be done again.
-    fn repair(&mut self, source: &mut dyn Source) -> Result<Instant> {
+    /// With no folder, silence would pass for an idle host.
+    fn show(&self, rescan: &Rescan) {
+        self.metrics.degraded.set((rescan.is_needed || self.roots.open.is_empty()).into());
+    }
+
+    /// Picks up the files that are there.
+    fn repair(&mut self, source: &mut dyn Source) -> Result<Rescan> {
         let (began, busy_before_us) = (Instant::now(), busy_us());
         if self.orders.wants_all_again.swap(false, Ordering::Relaxed) {
             self.observer.forget_jobs_logs();
@@ -112,14 +124,15 @@ impl<S: Sink> Watcher<S> {
         let recovered = source.recover();
         self.look(source);
         self.roots.open.clone().iter().try_for_each(|root| self.scan(root, source))?;
-        self.metrics.rescans.inc();
-        // With no folder, silence would pass for an idle host.
-        self.metrics.degraded.set((recovered.is_err() || self.roots.open.is_empty()).into());
-        if let Err(error) = recovered {
+        if let Err(error) = &recovered {
             self.observer.blame("inotify".as_ref(), error, now_us());
         }
         let busy = Duration::from_micros((busy_us() - busy_before_us).unsigned_abs());
-        Ok(Instant::now() + (began.elapsed() * RESCAN_REST).clamp(RESCAN_GAP, RESCAN_WAIT).max(busy * RESCAN_REST))
+        let rest = (began.elapsed() * RESCAN_REST).clamp(RESCAN_GAP, RESCAN_WAIT).max(busy * RESCAN_REST);
+        let next = Rescan { is_needed: recovered.is_err(), allowed: Instant::now() + rest };
+        self.metrics.rescans.inc();
+        self.show(&next);
+        Ok(next)
     }
 
     /// Gives the folders that have appeared.
@@ -140,7 +153,7 @@ impl<S: Sink> Watcher<S> {
     fn scan(&mut self, root: &Arc<Root>, source: &mut dyn Source) -> Result<()> {
         // The device of each folder on the way down to the current entry.
         let mut devices = Vec::new();
-        for entry in observer::walk(root.path(), usize::MAX) {
+        for entry in walk(root.path(), usize::MAX) {
             let entry = match entry {
                 Ok(entry) => entry,
                 Err(error) => {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use hadoopwatch_agent::activity::{Source, What};
 use hadoopwatch_agent::files::Root;
-use hadoopwatch_agent::frameworks::rules;
+use hadoopwatch_agent::frameworks::wanted;
 use hadoopwatch_agent::probes::Probes;
 use hadoopwatch_tests::isolation::{isolated, shell};
 use hadoopwatch_tests::synthetic::sink;
@@ -35,13 +35,13 @@ fn every_file_system_gives_the_same_activity() {
             // The operator names it through a link.
             inside("ln -s disk/watched link");
             let (mut probes, root) =
-                (Probes::attach(&rules(), 1 << 20, false).unwrap(), Root::open(&folder.path().join("link")).unwrap());
+                (Probes::attach(&wanted(), 1 << 20, false).unwrap(), Root::open(&folder.path().join("link")).unwrap());
             probes.watch(&root).unwrap();
 
             inside(
-                "cd link; echo y >>syslog; cd deep; echo 0123456789 >file.out; echo x >draft; mv draft file.out.index",
+                "cd link; printf y >>syslog; cd deep; echo 0123456789 >file.out; echo x >draft; mv draft file.out.index",
             );
-            inside("echo x >disk/syslog; echo x >disk/file.out.index");
+            inside("printf x >disk/syslog; echo x >disk/file.out.index");
             let data = File::open(root.path().join("deep/file.out")).unwrap();
             rustix::fs::sendfile(sink("127.0.0.1").0, data, Some(&mut 2), 5).unwrap();
             let seen = probes.wait(Duration::ZERO).unwrap().into_iter().filter_map(|one| {

@@ -13,7 +13,7 @@ use std::process::Command;
 
 use hadoopwatch_agent::activity::Source;
 use hadoopwatch_agent::files::Root;
-use hadoopwatch_agent::frameworks::rules;
+use hadoopwatch_agent::frameworks::wanted;
 use hadoopwatch_agent::probes::Probes;
 use hadoopwatch_proto::{Carrier, FilePart, Mark, Ports};
 use hadoopwatch_tests::daemons::{Daemon, eventually};
@@ -90,7 +90,7 @@ fn only_the_named_flows_are_marked_and_from_their_first_packet() {
         let folder = tempfile::tempdir().unwrap();
         let names = [&format!("{MAP}/file.out"), "blk_5", SPARK_DATA];
         let [output, block, shuffle] = names.map(|name| synthetic_file(folder.path(), name));
-        let mut probes = Probes::attach(&rules(), 1 << 20, true).unwrap();
+        let mut probes = Probes::attach(&wanted(), 1 << 20, true).unwrap();
         probes.watch(&Root::open(folder.path()).unwrap()).unwrap();
         let mut marker = probes.mark(&["lo".into()]).unwrap();
         for peer in ["127.0.0.2", "::1"] {

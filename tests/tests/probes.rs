@@ -3,7 +3,7 @@
 #![cfg(test)]
 
 use std::fs::{self, File};
-use std::io::{Read, Seek, SeekFrom, Write};
+use std::io::{IoSlice, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{FileExt, symlink};
 use std::path::PathBuf;
 use std::process::Command;
@@ -11,10 +11,10 @@ use std::time::Duration;
 
 use hadoopwatch_agent::activity::{Source, What};
 use hadoopwatch_agent::files::Root;
-use hadoopwatch_agent::frameworks::rules;
+use hadoopwatch_agent::frameworks::wanted;
 use hadoopwatch_agent::observer::Observer;
 use hadoopwatch_agent::probes::Probes;
-use hadoopwatch_tests::synthetic::sink;
+use hadoopwatch_tests::synthetic::{PLACEMENT, sink};
 use rustix::fs::sendfile;
 use tempfile::TempDir;
 use xtask::shell::Run;
@@ -39,7 +39,7 @@ impl Rig {
     }
 
     fn around(folder: TempDir, ring_bytes: u32) -> Self {
-        let mut probes = Probes::attach(&rules(), ring_bytes, false).unwrap();
+        let mut probes = Probes::attach(&wanted(), ring_bytes, false).unwrap();
         probes.watch(&Root::open(&folder.path().join("watched")).unwrap()).unwrap();
         Self { folder, probes }
     }
@@ -100,9 +100,9 @@ fn a_file_is_named_by_its_real_place_however_it_was_reached() {
 fn other_folders_and_other_names_yield_no_record() {
     let mut rig = Rig::new();
     rig.shell(
-        "echo x >other/file.out.index; echo x >other/syslog; echo x >watched/spill0.out; mv other/syslog other/a.log",
+        "echo x >other/file.out.index; printf x >other/syslog; echo x >watched/spill0.out; mv other/syslog other/a.log",
     );
-    rig.shell("unshare --mount sh -ec 'mount --bind other watched; echo x >watched/syslog'");
+    rig.shell("unshare --mount sh -ec 'mount --bind other watched; printf x >watched/syslog'");
     fs::write(rig.path("other/file.out"), "data").unwrap();
     sendfile(sink("127.0.0.1").0, File::open(rig.path("other/file.out")).unwrap(), None, 4).unwrap();
     assert_eq!(rig.seen(), []);
@@ -116,9 +116,35 @@ fn a_burst_on_a_descriptor_from_before_the_start_is_one_record_until_the_log_is_
     let mut rig = Rig::around(folder, 1 << 20);
     let mut reader = File::open(rig.path("watched/a.log")).unwrap();
     for _ in 0..2 {
-        (0..1000).for_each(|_| log.write_all(b"line\n").unwrap());
+        (0..1000).for_each(|_| log.write_all(PLACEMENT.as_bytes()).unwrap());
         assert_eq!(rig.seen(), [("watched/a.log".to_owned(), What::Appended)]);
         reader.read_to_end(&mut Vec::new()).unwrap();
+    }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn every_line_with_a_cue_is_reported_when_it_is_whole_and_a_dull_line_is_not() {
+    let (mut rig, mut random) = (Rig::new(), fastrand::Rng::with_seed(1));
+    let mut log = File::create(rig.path("watched/a.log")).unwrap();
+    let mut reader = log.try_clone().unwrap();
+    let mut is_reported = |piece: &[u8], is_vectored: bool| {
+        // Even a read that fails asks for the next record.
+        assert!(reader.read(&mut [0]).is_err());
+        let written = if is_vectored { log.write_vectored(&[IoSlice::new(piece)]) } else { log.write(piece) };
+        assert_eq!(written.unwrap(), piece.len());
+        !rig.seen().is_empty()
+    };
+    assert!(!is_reported(b"2026-12-25 20:55:25,504 INFO SecurityUtil: Updating Configuration\n", false));
+    for cue in wanted().cues {
+        for before in [0, 1, 2, 3, 510 - cue.len(), 511 - cue.len(), 512 - cue.len(), 600] {
+            let line = format!("{}{cue}\n", ".".repeat(before)).into_bytes();
+            assert!(is_reported(&line, false), "{before} bytes and {cue:?}");
+            let (first, last) = line.split_at(random.usize(1..line.len()));
+            is_reported(first, random.bool());
+            assert!(is_reported(last, random.bool()), "{:?}", [first, last].map(String::from_utf8_lossy));
+            is_reported(b"\n", false);
+        }
     }
 }
 
@@ -187,7 +213,7 @@ fn a_reused_descriptor_is_never_taken_for_its_last_file() {
 #[ignore = "needs root"]
 fn received_and_dropped_add_up_when_the_ring_overflows() {
     let mut rig = Rig::around(Rig::folders(), 4096);
-    (0..500).for_each(|number| fs::write(rig.path(&format!("watched/{number}.log")), "x").unwrap());
+    (0..500).for_each(|number| fs::write(rig.path(&format!("watched/{number}.log")), PLACEMENT).unwrap());
     let (received, dropped) = (rig.seen().len() as u64, rig.probes.dropped().unwrap());
     assert!(received > 0 && dropped > 0);
     assert_eq!(received + dropped, 500);
@@ -199,7 +225,7 @@ fn the_agents_own_reading_of_any_kind_of_file_yields_no_record() {
     let mut rig = Rig::new();
     let names = "file.out.index file.out syslog a.log blk_7 blk_7_1.meta job.split job.splitmetainfo job.xml split.dta";
     rig.shell(&format!(
-        "mkdir watched/job_1_1; cd watched/job_1_1; for name in {names}; do echo x >$name; cat $name; done"
+        "mkdir watched/job_1_1; cd watched/job_1_1; for name in {names}; do printf x >$name; cat $name; done"
     ));
     let activity = rig.probes.wait(Duration::ZERO).unwrap();
     assert!(activity.iter().any(|one| one.what == What::Opened));

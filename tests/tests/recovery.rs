@@ -195,3 +195,21 @@ fn a_flooded_log_starves_nothing_and_an_agent_over_its_budget_detaches_and_says_
         assert_eq!([names_budget, agent.descriptors("prog_id").is_empty()], [health == "paused"; 2]);
     }
 }
+
+#[test]
+#[ignore = "needs root"]
+fn a_watched_folder_that_is_replaced_again_and_again_leaves_nothing_held() {
+    for backend in ["ebpf", "inotify"] {
+        let (home, controller) = (tempfile::tempdir().unwrap(), Daemon::controller("127.0.0.1:0"));
+        let folder = home.path().join("watched");
+        fs::create_dir(&folder).unwrap();
+        let agent = Daemon::agent(&controller.url(), &folder, &format!("--backend {backend}"));
+        for map in 0..3 {
+            fs::rename(&folder, home.path().join(format!("old{map}"))).unwrap();
+            write_index(&folder, map, &index([100]));
+            eventually("the new folder's index", || controller.ask("flows").len() == map + 1);
+        }
+        let held = fs::read_dir(agent.proc("fd")).unwrap().filter_map(|link| fs::read_link(link.ok()?.path()).ok());
+        assert_eq!(held.filter(|path| path.starts_with(&home)).collect::<Vec<_>>(), [folder], "{backend}");
+    }
+}

@@ -4,7 +4,8 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::LruHashMap;
 use aya_ebpf::programs::TracePointContext;
 
-use crate::kernel::{self, File, Syscall};
+use crate::kernel::{self, Syscall};
+use crate::objects::File;
 use crate::threads::{self, IN_CALL};
 
 #[repr(u32)]

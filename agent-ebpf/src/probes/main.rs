@@ -3,9 +3,9 @@
 //! | Program | Hooks | Records |
 //! |---|---|---|
 //! | `opened` | exit of the open calls | `Opened` |
-//! | `enter_write` | write, writev, pwrite64, sendto | `Appended`; `Sending` for a file just read |
+//! | `enter_write`, `enter_writev` | write, pwrite64, sendto; writev, sendmsg | `Appended`; `Sending` for a file just read |
 //! | `enter_read`, `enter_pread` | read, pread64 | `Sending`, `Sent` |
-//! | `enter_seek` | lseek | `Sent`; `Watching` |
+//! | `enter_seek` | lseek | `Sent`; it also registers roots |
 //! | `enter_sendfile` | sendfile | `Sending`, `Sent` |
 //! | `enter_close` | close | `Closed`, `Sent` |
 //! | `enter_rename`, `enter_renameat` | the rename calls | `Renamed` |
@@ -17,9 +17,11 @@
 #![no_std]
 #![no_main]
 
+mod appends;
 mod calls;
 mod kernel;
 mod marks;
+mod objects;
 mod renames;
 mod report;
 mod threads;
@@ -31,7 +33,8 @@ use aya_ebpf::programs::{TcContext, TracePointContext};
 use hadoopwatch_ebpf::{Kind, ROOT_BITS, interest};
 
 use crate::calls::{Call, Verb};
-use crate::kernel::{File, Syscall, settings};
+use crate::kernel::{Syscall, settings};
+use crate::objects::File;
 use crate::threads::{APPENDING, HAS_UNSENT, IN_CALL};
 
 #[tracepoint]
@@ -48,13 +51,19 @@ fn opened(context: TracePointContext) {
 
 #[tracepoint]
 fn enter_write(context: TracePointContext) {
+    writing(&context, Some((context.argument(1), context.argument(2))));
+}
+
+#[tracepoint]
+fn enter_writev(context: TracePointContext) {
+    writing(&context, None);
+}
+
+#[inline(always)]
+fn writing(context: &TracePointContext, text: Option<(u64, u64)>) {
     let Some(file) = File::of(context.argument(0)) else { return };
-    if watched::verdict(file).is_some_and(|verdict| verdict.interest & interest::APPEND != 0) {
-        let descriptor = u16::try_from(context.argument(0) + 1).ok().filter(|bits| *bits <= APPENDING);
-        threads::take(APPENDING);
-        if !descriptor.is_some_and(threads::set) {
-            calls::remember(&context, Call::on(Verb::Append, file));
-        }
+    if let Some(verdict) = watched::verdict(file).filter(|verdict| verdict.interest & interest::APPEND != 0) {
+        appends::begin(context, file, verdict, text);
     } else if threads::take(HAS_UNSENT) != 0 {
         match file.inode().is_socket() {
             true => transfers::socket_written(file),
@@ -144,12 +153,12 @@ fn leave(context: TracePointContext) {
     if bits & APPENDING != 0
         && let Some(log) = File::of(u64::from(bits & APPENDING) - 1)
     {
-        watched::appended(log);
+        appends::end(log);
     }
     let Some(call) = (bits & IN_CALL != 0).then(|| calls::take(&context)).flatten() else { return };
     let Ok(result) = u64::try_from(context.result()) else { return };
     match call.verb {
-        Verb::Append => watched::appended(File(call.subject)),
+        Verb::Append => appends::end(File(call.subject)),
         Verb::Rename => renames::done(&call),
         Verb::Seek => transfers::moved(&Call { offset: result, ..call }, 0),
         Verb::Read | Verb::Sendfile if result > 0 => transfers::moved(&call, result),

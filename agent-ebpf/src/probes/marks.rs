@@ -8,7 +8,8 @@ use aya_ebpf::maps::{Array, HashMap, LruHashMap};
 use aya_ebpf::programs::TcContext;
 use hadoopwatch_ebpf::{Connection, NAME_BYTES, Subject, interest};
 
-use crate::kernel::{self, File, settings};
+use crate::kernel::{self, settings};
+use crate::objects::File;
 use crate::watched;
 
 const ETHER_TYPE: usize = 12;

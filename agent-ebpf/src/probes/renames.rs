@@ -10,7 +10,8 @@ use aya_ebpf::programs::TracePointContext;
 use hadoopwatch_ebpf::{Kind, interest};
 
 use crate::calls::{self, Call, Verb};
-use crate::kernel::{self, Dentry, File};
+use crate::kernel;
+use crate::objects::{Dentry, File};
 use crate::{report, watched};
 
 const PATH_MAX: usize = 4096;

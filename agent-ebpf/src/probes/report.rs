@@ -4,7 +4,8 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::{PerCpuArray, RingBuf};
 use hadoopwatch_ebpf::{Header, Kind, MAX_DEPTH, MAX_PATH, Transfer};
 
-use crate::kernel::{self, Dentry};
+use crate::kernel;
+use crate::objects::Dentry;
 use crate::{marks, watched};
 
 /// The longest name, and its NUL.
@@ -32,14 +33,6 @@ struct Draft {
     path: [u8; MAX_PATH + NAME],
     /// Kept in the map, where the verifier does not follow its value through every turn of the loop.
     used: usize,
-}
-
-#[inline(always)]
-pub fn root(root: u32) {
-    if let Some(draft) = kernel::entry(DRAFT.get_ptr_mut(0)) {
-        draft.used = 0;
-        submit(draft, Kind::Watching, root);
-    }
 }
 
 #[inline(always)]

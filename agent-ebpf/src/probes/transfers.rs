@@ -8,7 +8,8 @@ use aya_ebpf::maps::LruHashMap;
 use hadoopwatch_ebpf::{Kind, Transfer};
 
 use crate::calls::Call;
-use crate::kernel::{self, File};
+use crate::kernel;
+use crate::objects::File;
 use crate::threads::{self, HAS_UNSENT};
 use crate::{marks, report};
 

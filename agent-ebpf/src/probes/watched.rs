@@ -4,15 +4,20 @@ use aya_ebpf::macros::map;
 use aya_ebpf::maps::{Array, HashMap, LruHashMap};
 use aya_ebpf::programs::TracePointContext;
 use aya_log_ebpf::{debug, error};
-use hadoopwatch_ebpf::{Kind, MAX_DEPTH, MAX_ROOTS};
+use hadoopwatch_ebpf::{MAX_DEPTH, MAX_ROOTS};
 
-use crate::kernel::{self, Dentry, File, Inode, settings};
-use crate::report;
+use crate::kernel::{self, settings};
+use crate::objects::{Dentry, File, Inode};
 
 /// A root's number, by its dentry's address, which lasts because the agent holds the folder open.
 /// Device and inode number would not do: btrfs subvolumes share them.
 #[map]
 static ROOTS: HashMap<u64, u32> = HashMap::with_max_entries(MAX_ROOTS, 0);
+
+/// A bit for the hash of each key in `ROOTS`, which spares nearly every other folder a lookup there.
+#[map]
+static ROOT_HINTS: Array<u64> = Array::with_max_entries(1 << (HINT_BITS - 6), 0);
+const HINT_BITS: u32 = 12;
 
 /// Of watched files, by the inode's address. It is only a cache: a miss decides again, which is how descriptors
 /// from before the agent's start are picked up, and why no entry needs removing.
@@ -29,6 +34,8 @@ pub struct Verdict {
     pub interest: u32,
     /// An `Appended` record is out, and nobody has read the file since.
     pub signalled: u32,
+    /// The last write may have ended within a line.
+    pub is_mid_line: u32,
 }
 
 #[inline(always)]
@@ -37,13 +44,25 @@ pub fn add_root(context: &TracePointContext, folder: Dentry, root: u32) {
         error!(context, "no room for watched folder {}", root);
         return;
     }
+    hint(folder).into_iter().for_each(|(word, bit)| *word |= bit);
     debug!(context, "watching folder {}", root);
-    report::root(root);
 }
 
 #[inline(always)]
 pub fn root_at(folder: Dentry) -> Option<u32> {
+    hint(folder).filter(|(word, bit)| **word & bit != 0)?;
     kernel::entry(ROOTS.get_ptr_mut(folder.0)).copied()
+}
+
+#[inline(always)]
+fn hint(folder: Dentry) -> Option<(&'static mut u64, u64)> {
+    let hash = hash(folder.0, HINT_BITS);
+    Some((kernel::entry(ROOT_HINTS.get_ptr_mut(hash >> 6))?, 1 << (hash & 63)))
+}
+
+#[inline(always)]
+fn hash(address: u64, bits: u32) -> u32 {
+    (address.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - bits)) as u32
 }
 
 #[inline(always)]
@@ -78,7 +97,7 @@ pub fn interest_in(file: Dentry) -> u32 {
 
 #[inline(always)]
 fn slot(inode: Inode) -> Option<&'static mut u64> {
-    kernel::entry(IGNORED.get_ptr_mut((inode.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (64 - IGNORED_BITS)) as u32))
+    kernel::entry(IGNORED.get_ptr_mut(hash(inode.0, IGNORED_BITS)))
 }
 
 #[inline(always)]
@@ -92,13 +111,16 @@ fn decide(file: File, inode: Inode) -> u32 {
     let dentry = file.dentry();
     let (interest, slot) = (interest_in(dentry), slot(inode));
     if interest != 0 && inode.is_regular() && root_of(dentry).is_some() {
-        let _ = VERDICTS.insert(inode.0, Verdict { interest, signalled: 0 }, 0);
+        match known(inode) {
+            Some(verdict) => (verdict.interest, verdict.signalled) = (interest, 0),
+            None => _ = VERDICTS.insert(inode.0, Verdict { interest, signalled: 0, is_mid_line: 0 }, 0),
+        }
         slot.filter(|slot| **slot == inode.0).into_iter().for_each(|slot| *slot = 0);
         return interest;
     }
     if let Some(slot) = slot.filter(|slot| **slot != inode.0) {
         *slot = inode.0;
-        if VERDICTS.get_ptr(inode.0).is_some() {
+        if known(inode).is_some() {
             let _ = VERDICTS.remove(inode.0);
         }
     }
@@ -118,18 +140,10 @@ pub fn verdict(file: File) -> Option<&'static mut Verdict> {
     if is_ignored(inode) {
         return None;
     }
-    let known = || kernel::entry(VERDICTS.get_ptr_mut(inode.0));
-    known().or_else(|| (decide(file, inode) != 0).then(known)?)
+    known(inode).or_else(|| (decide(file, inode) != 0).then(|| known(inode))?)
 }
 
 #[inline(always)]
-pub fn appended(file: File) {
-    let Some(verdict) = kernel::entry(VERDICTS.get_ptr_mut(file.inode().0)) else { return };
-    if verdict.signalled == 0 {
-        // Set before the record goes out, or the agent's read could be overwritten by it.
-        verdict.signalled = 1;
-        if !report::file(Kind::Appended, file.dentry()) {
-            verdict.signalled = 0;
-        }
-    }
+pub fn known(inode: Inode) -> Option<&'static mut Verdict> {
+    kernel::entry(VERDICTS.get_ptr_mut(inode.0))
 }

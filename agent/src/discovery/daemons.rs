@@ -72,7 +72,7 @@ fn install(process: &Process, given: &[(Framework, &Path)]) -> Option<Install> {
     let in_home = properties.get("hadoop.home.dir").map(|home| Path::new(home).join("etc/hadoop"));
     let named = given.iter().filter(|(own, _)| *own == framework).map(|(_, conf)| conf.to_path_buf());
     let usual = super::USUAL.iter().filter(|(own, _)| *own == framework).map(|(_, conf)| PathBuf::from(conf));
-    let marks: &[&str] = if class == WORKER {
+    let signs: &[&str] = if class == WORKER {
         &["spark-env.sh", "spark-env.sh.template", "spark-defaults.conf"]
     } else {
         &["core-site.xml"]
@@ -80,6 +80,6 @@ fn install(process: &Process, given: &[(Framework, &Path)]) -> Option<Install> {
     let own = environment.get(conf_variable(framework)).map(PathBuf::from);
     let mut candidates =
         own.into_iter().chain(std::env::split_paths(&class_path)).chain(named).chain(in_home).chain(usual);
-    let conf = candidates.find(|folder| folder.is_absolute() && marks.iter().any(|mark| folder.join(mark).exists()));
+    let conf = candidates.find(|folder| folder.is_absolute() && signs.iter().any(|sign| folder.join(sign).exists()));
     Some(Install { framework, conf, daemon: Some(class), user: process.uid().ok(), environment, properties })
 }

@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cap_std::fs::{Dir, OpenOptions, OpenOptionsExt};
+use cap_std::fs::{Dir, MetadataExt, OpenOptions, OpenOptionsExt};
 use rustix::fs::{OFlags, Stat};
 
 #[derive(Debug)]
@@ -57,6 +57,10 @@ impl Place {
         &self.path
     }
 
+    pub fn is_below(&self, root: &Arc<Root>) -> bool {
+        Arc::ptr_eq(&self.root, root)
+    }
+
     /// Another path below the same root.
     pub fn beside(&self, path: PathBuf) -> Self {
         Self { root: Arc::clone(&self.root), path }
@@ -64,6 +68,11 @@ impl Place {
 
     pub fn size(&self) -> io::Result<u64> {
         Ok(self.root.folder.symlink_metadata(self.relative()?)?.len())
+    }
+
+    /// The device and the inode that it leads to now.
+    pub fn identity(&self) -> io::Result<(u64, u64)> {
+        self.root.folder.symlink_metadata(self.relative()?).map(|metadata| (metadata.dev(), metadata.ino()))
     }
 
     fn relative(&self) -> io::Result<&Path> {

@@ -13,19 +13,19 @@ use super::{Line, Place, Position};
 /// Bytes read in one turn, so that a flooded log cannot starve the other files.
 const TURN: usize = 1 << 20;
 /// Bytes before our offset that must still be there for the file to be the same log.
-const MARK: usize = 64;
+const SEAM: usize = 64;
 
 pub struct Tail {
     place: Place,
-    /// Held so that a rotated log can be read to its end. `None` while the log rests.
-    file: Option<File>,
+    /// Held so that a rotated log can be read to its end, with its device and inode. `None` while the log rests.
+    file: Option<(File, (u64, u64))>,
     progress: Progress,
 }
 
 #[derive(Default)]
 struct Progress {
     lines: Lines,
-    mark: Vec<u8>,
+    seam: Vec<u8>,
 }
 
 impl Tail {
@@ -36,7 +36,7 @@ impl Tail {
     /// Starts at the first whole line of the last `bytes`.
     pub fn near_end(place: Place, bytes: u64) -> io::Result<Self> {
         let lines = Lines::after(place.open()?.metadata()?.len().saturating_sub(bytes));
-        Ok(Self { place, file: None, progress: Progress { lines, mark: Vec::new() } })
+        Ok(Self { place, file: None, progress: Progress { lines, seam: Vec::new() } })
     }
 
     /// Its folder may have been replaced, which is then a rotation like any other.
@@ -44,30 +44,23 @@ impl Tail {
         self.place = place;
     }
 
-    /// The same as [`Self::advance`], but it does not look for a rotation while the file that it holds has news.
-    pub fn advance_quickly(&mut self, each: &mut dyn FnMut(Position, Line<'_>)) -> io::Result<bool> {
-        let before = self.progress.lines.offset;
-        match self.file.as_ref().map(|held| self.progress.read(held, each)).transpose()? {
-            Some(has_more) if self.progress.lines.offset != before => Ok(has_more),
-            _ => self.advance(each),
-        }
-    }
-
     /// Reads what is new, and says whether there may be more.
     pub fn advance(&mut self, each: &mut dyn FnMut(Position, Line<'_>)) -> io::Result<bool> {
-        // Looking before reading makes sure that a rotated log's last lines are in by then.
-        let current = self.place.open();
-        if let Some(held) = &self.file {
+        if let Some((held, identity)) = &self.file {
+            // Looking before reading makes sure that a rotated log's last lines are in by then.
+            let current = self.place.identity();
             if self.progress.read(held, each)? {
                 return Ok(true);
             }
-            if identity(held)? == identity(current.as_ref().map_err(|error| io::Error::from(error.kind()))?)? {
+            if current? == *identity {
                 return Ok(false);
             }
             self.finish(each);
             self.progress = Progress::default();
         }
-        self.progress.read(self.file.insert(current?), each)
+        let file = self.place.open()?;
+        let metadata = file.metadata()?;
+        self.progress.read(&self.file.insert((file, (metadata.dev(), metadata.ino()))).0, each)
     }
 
     /// Gives a last line that has no line end.
@@ -77,13 +70,13 @@ impl Tail {
 
     /// Lets go of the descriptor, which would keep a deleted log on the disk, and of a half line.
     pub fn rest(&mut self) {
-        let Progress { lines, mark } = &mut self.progress;
-        if let Some(file) = self.file.take().filter(|_| lines.held_bytes() > 0) {
-            let is_same = is_marked(&file, mark, lines.offset);
+        let Progress { lines, seam } = &mut self.progress;
+        if let Some((file, _)) = self.file.take().filter(|_| lines.held_bytes() > 0) {
+            let is_same = has_seam(&file, seam, lines.offset);
             lines.rewind();
-            mark.resize(lines.offset.min(MARK as u64) as usize, 0);
-            let start = lines.offset - mark.len() as u64;
-            if !is_same || file.read_exact_at(mark, start).is_err() {
+            seam.resize(lines.offset.min(SEAM as u64) as usize, 0);
+            let start = lines.offset - seam.len() as u64;
+            if !is_same || file.read_exact_at(seam, start).is_err() {
                 self.progress = Progress::default();
             }
         }
@@ -94,18 +87,14 @@ impl Tail {
     }
 }
 
-fn identity(file: &File) -> io::Result<(u64, u64)> {
-    file.metadata().map(|metadata| (metadata.dev(), metadata.ino()))
-}
-
-fn is_marked(file: &File, mark: &[u8], end: u64) -> bool {
-    let found = &mut [0; MARK][..mark.len()];
-    file.read_exact_at(found, end - mark.len() as u64).is_ok() && found == mark
+fn has_seam(file: &File, seam: &[u8], end: u64) -> bool {
+    let found = &mut [0; SEAM][..seam.len()];
+    file.read_exact_at(found, end - seam.len() as u64).is_ok() && found == seam
 }
 
 impl Progress {
     fn read(&mut self, file: &File, each: &mut dyn FnMut(Position, Line<'_>)) -> io::Result<bool> {
-        if !is_marked(file, &self.mark, self.lines.offset) {
+        if !has_seam(file, &self.seam, self.lines.offset) {
             *self = Self::default();
         }
         let (mut chunk, mut taken) = ([0; CHUNK], 0);
@@ -114,13 +103,13 @@ impl Progress {
             let length = file.read_at(&mut chunk, self.lines.offset)?;
             taken += length;
             self.lines.feed(&chunk[..length], each);
-            self.mark.extend(&chunk[length.saturating_sub(MARK)..length]);
-            self.mark.drain(..self.mark.len().saturating_sub(MARK));
+            self.seam.extend(&chunk[length.saturating_sub(SEAM)..length]);
+            self.seam.drain(..self.seam.len().saturating_sub(SEAM));
             if length < CHUNK {
                 return Ok(false);
             }
             // A sparse file can claim terabytes. So does a log that was truncated under a writer with no O_APPEND.
-            if self.mark == [0; MARK] {
+            if self.seam == [0; SEAM] {
                 let data = match seek(file, SeekFrom::Data(self.lines.offset)) {
                     Err(Errno::NXIO) => seek(file, SeekFrom::End(0))?,
                     other => other?,

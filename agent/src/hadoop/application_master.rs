@@ -7,7 +7,7 @@ use super::messages::{Message, attempt, job};
 
 pub(super) const MESSAGES: &[Message] = &[
     Message {
-        mark: "Created MRAppMaster for application ",
+        cue: "Created MRAppMaster for application ",
         pattern: r"for application (appattempt_\d+_\d+_(\d+))",
         facts: |part, _| {
             let generation = part[2].parse::<u32>().ok()?.checked_sub(1)?;
@@ -15,23 +15,23 @@ pub(super) const MESSAGES: &[Message] = &[
         },
     },
     Message {
-        mark: ". Number of splits = ",
+        cue: ". Number of splits = ",
         pattern: r"Input size for job (job_\w+) = -?\d+\. Number of splits = (\d+)",
         facts: |part, _| job(&part[1], Job { maps: Some(part[2].parse().ok()?), ..Job::default() }),
     },
     Message {
-        mark: "Number of reduces for job ",
+        cue: "Number of reduces for job ",
         pattern: r"Number of reduces for job (job_\w+) = (\d+)",
         facts: |part, _| job(&part[1], Job { reduces: Some(part[2].parse().ok()?), ..Job::default() }),
     },
     Message {
-        mark: "Job Transitioned from ",
+        cue: "Job Transitioned from ",
         pattern: r"(job_\d+_\d+) ?Job Transitioned from [A-Z_]+ to ([A-Z_]+)",
         facts: |part, _| job(&part[1], Job { state: progress(&part[2]).into(), ..Job::default() }),
     },
     // The brackets really are unbalanced, and the port is not the shuffle's.
     Message {
-        mark: " using containerId: ",
+        cue: " using containerId: ",
         pattern: r"\[(attempt_\w+)\] using containerId: \[(\w+) on NM: \[(\S+):\d+\]",
         facts: |part, _| {
             let placed = AttemptId::parse(&part[1])?.fact(Progress::Running, Some(&part[3]));
@@ -39,17 +39,17 @@ pub(super) const MESSAGES: &[Message] = &[
         },
     },
     Message {
-        mark: " TaskAttempt Transitioned from ",
+        cue: " TaskAttempt Transitioned from ",
         pattern: r"(attempt_\w+) TaskAttempt Transitioned from [A-Z_]+ to ([A-Z_]+)",
         facts: |part, _| attempt(&part[1], progress(&part[2]), None),
     },
     Message {
-        mark: " to FAILED, event type is ",
+        cue: " to FAILED, event type is ",
         pattern: r"(attempt_\w+) transitioned from state [A-Z_]+ to FAILED",
         facts: |part, _| attempt(&part[1], Progress::Failed, None),
     },
     Message {
-        mark: "Task succeeded with attempt ",
+        cue: "Task succeeded with attempt ",
         pattern: r"Task succeeded with attempt (attempt_\w+)",
         facts: |part, _| attempt(&part[1], Progress::Succeeded, None),
     },

@@ -11,15 +11,15 @@ const CHUNK: u64 = 512;
 const CHECKSUM: u64 = 4;
 
 pub(super) const MESSAGES: &[Message] = &[
-    Message { mark: "Receiving BP-", pattern: HOP, facts: hop },
-    Message { mark: "Receiving block blk_", pattern: HOP, facts: hop },
-    Message { mark: "Receiving blk_", pattern: HOP, facts: hop },
-    Message { mark: "Received BP-", pattern: HOP, facts: hop },
-    Message { mark: "Received block blk_", pattern: HOP, facts: hop },
-    Message { mark: "Received blk_", pattern: HOP, facts: hop },
+    Message { cue: "Receiving BP-", pattern: HOP, facts: hop },
+    Message { cue: "Receiving block blk_", pattern: HOP, facts: hop },
+    Message { cue: "Receiving blk_", pattern: HOP, facts: hop },
+    Message { cue: "Received BP-", pattern: HOP, facts: hop },
+    Message { cue: "Received block blk_", pattern: HOP, facts: hop },
+    Message { cue: "Received blk_", pattern: HOP, facts: hop },
     // The fields between these vary by release.
     Message {
-        mark: "op: HDFS_WRITE",
+        cue: "op: HDFS_WRITE",
         pattern: r"src: /(\S+):(\d+), dest: /(\S+):\d+,.* bytes: (\d+), op: HDFS_WRITE, cliID: (?:DFSClient_(attempt_\d+_\d+_[mr]_\d+_\d+))?.*blockid: \S*blk_(-?\d+)",
         facts: |part, _| {
             let (job, attempt) =
@@ -32,7 +32,7 @@ pub(super) const MESSAGES: &[Message] = &[
         },
     },
     Message {
-        mark: "op: HDFS_READ",
+        cue: "op: HDFS_READ",
         pattern: r"dest: /(\S+):(\d+), .*bytes: (\d+), op: HDFS_READ, cliID: [^,]*(?:, offset: (\d+))?.*blockid: \S*blk_(-?\d+)",
         facts: |part, log| {
             let with_checksums: u64 = part[3].parse().ok()?;
@@ -52,14 +52,14 @@ pub(super) const MESSAGES: &[Message] = &[
         },
     },
     Message {
-        mark: "Starting thread to transfer ",
+        cue: "Starting thread to transfer ",
         pattern: r"to transfer (?:block )?\S*blk_(-?\d+)_\d+ to ((?:[\w.-]+:\d+,? ?)+)",
         facts: |part, _| copy(&part[1], &part[2], false),
     },
     // The balancer's source. The target's `Moved` line names the balancer, not the source.
-    Message { mark: "Copied BP-", pattern: BALANCED, facts: |part, _| copy(&part[1], &part[2], true) },
-    Message { mark: "Copied block ", pattern: BALANCED, facts: |part, _| copy(&part[1], &part[2], true) },
-    Message { mark: "Copied blk_", pattern: BALANCED, facts: |part, _| copy(&part[1], &part[2], true) },
+    Message { cue: "Copied BP-", pattern: BALANCED, facts: |part, _| copy(&part[1], &part[2], true) },
+    Message { cue: "Copied block ", pattern: BALANCED, facts: |part, _| copy(&part[1], &part[2], true) },
+    Message { cue: "Copied blk_", pattern: BALANCED, facts: |part, _| copy(&part[1], &part[2], true) },
 ];
 
 const HOP: &str =

@@ -20,8 +20,8 @@ const OF_DAEMONS: [&[Message]; 4] =
 static IN_JOB_LOGS: LazyLock<Table<Log>> = LazyLock::new(|| Table::new(&OF_JOBS));
 static IN_OTHER_LOGS: LazyLock<Table<Log>> = LazyLock::new(|| Table::new(&[&OF_JOBS[..], &OF_DAEMONS].concat()));
 
-pub fn marks() -> impl Iterator<Item = &'static str> {
-    IN_OTHER_LOGS.marks()
+pub fn cues() -> impl Iterator<Item = &'static str> {
+    IN_OTHER_LOGS.cues()
 }
 
 /// What a log's path says about the lines in it.
@@ -51,7 +51,7 @@ impl Log {
 
     pub fn parse(&mut self, line: &[u8]) -> Result<Vec<Fact>, NotUnderstood> {
         let table = if self.is_a_jobs() { &IN_JOB_LOGS } else { &IN_OTHER_LOGS };
-        if !table.is_marked(line) {
+        if !table.has_cue(line) {
             return Ok(Vec::new());
         }
         self.line = crc32fast::hash(line);
@@ -131,9 +131,9 @@ mod tests {
 
     proptest! {
         #[test]
-        fn no_text_around_a_mark_panics(before: String, after in "[ -~]{0,40}") {
-            for mark in IN_OTHER_LOGS.marks() {
-                let line = format!("{before}{mark}{after}");
+        fn no_text_around_a_cue_panics(before: String, after in "[ -~]{0,40}") {
+            for cue in IN_OTHER_LOGS.cues() {
+                let line = format!("{before}{cue}{after}");
                 prop_assert_ne!(parse(&line), Err(NotUnderstood("")));
             }
         }

@@ -22,11 +22,10 @@ use hadoopwatch_proto::{BlockOpened, BlockRead, Fact, Fetch, Job, Output, Split}
 
 use self::ids::AttemptId;
 pub use self::ids::is_writable_by_jobs;
-pub use self::messages::{Log, marks};
+pub use self::messages::{Log, cues};
 pub use self::splits::piece;
-use crate::activity::What;
+use crate::activity::{Rule, What, interest};
 use crate::files::Place;
-use crate::probes::{Rule, interest};
 
 const MAX_CONF_BYTES: usize = 16 << 20;
 /// Hadoop's own limit on job.splitmetainfo is 10 MB.

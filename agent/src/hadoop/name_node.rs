@@ -18,7 +18,7 @@ const DATA_UNITS: [(usize, u32); 4] = [(3, 2), (5, 3), (9, 6), (14, 10)];
 pub(super) const MESSAGES: &[Message] = &[
     // 2.7 and later. 2.7 has the replicas in braces.
     Message {
-        mark: "BLOCK* allocate blk_",
+        cue: "BLOCK* allocate blk_",
         pattern: r"allocate blk_(-?\d+)_\d+(, replicas=.*?|\{.*?\}) for (/.*)",
         facts: |part, _| {
             let fact = allocation(&part[1], &part[2], &part[3])?;
@@ -29,7 +29,7 @@ pub(super) const MESSAGES: &[Message] = &[
     },
     // 0.20 to 2.6. Only some 2.x releases have addresses after the block.
     Message {
-        mark: "allocateBlock: ",
+        cue: "allocateBlock: ",
         pattern: r"allocateBlock: (/.*)\. (?:BP-\S+ )?blk_(-?\d+)_\d+(\{.*\})?",
         facts: |part, _| {
             Some(vec![Fact::Allocation(allocation(
@@ -40,12 +40,12 @@ pub(super) const MESSAGES: &[Message] = &[
         },
     },
     Message {
-        mark: " is closed by ",
+        cue: " is closed by ",
         pattern: r"completeFile: (?:file )?(/.*) is closed by ",
         facts: |part, _| Some(vec![Fact::FileClosed(FileClosed { path: part[1].to_owned() })]),
     },
     Message {
-        mark: "Adding a new node: ",
+        cue: "Adding a new node: ",
         pattern: r"Adding a new node: (/\S*)/([\w.-]+)",
         facts: |part, _| Some(vec![Fact::Rack(Rack { rack: part[1].to_owned(), host: part[2].to_owned() })]),
     },

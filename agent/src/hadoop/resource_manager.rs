@@ -5,7 +5,7 @@ use hadoopwatch_proto::{Fact, Job, Progress};
 use super::messages::{Message, job};
 
 pub(super) const MESSAGES: &[Message] = &[Message {
-    mark: ",finalStatus=",
+    cue: ",finalStatus=",
     // Commas and equals signs inside a value are escaped with a backslash.
     pattern: r"appId=(\w+),name=(.*?),user=(.*?),queue=(.*?),state=.*,finalStatus=([A-Z]+)(?:.*,applicationType=([^,]*))?",
     facts: |part, _| {

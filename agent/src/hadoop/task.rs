@@ -6,7 +6,7 @@ use super::messages::Message;
 use super::splits;
 
 pub(super) const MESSAGES: &[Message] = &[Message {
-    mark: "Processing split: ",
+    cue: "Processing split: ",
     pattern: r"Processing split: (?:Paths:(.*) Locations:|(.*:\d+\+\d+))?",
     facts: |part, log| {
         // A split that is no file prints whatever it likes.

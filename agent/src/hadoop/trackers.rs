@@ -8,7 +8,7 @@ use super::messages::{Message, attempt, job};
 pub(super) const MESSAGES: &[Message] = &[
     // The host ends at the first colon. A clean-up borrows the id of the attempt that it follows.
     Message {
-        mark: ", for tracker 'tracker_",
+        cue: ", for tracker 'tracker_",
         pattern: r"Adding task (?:\((\w+)\) ?)?'(attempt_\w+)' to tip \w+, for tracker 'tracker_([^:']+)",
         facts: |part, _| match part.get(1).map(|role| role.as_str()) {
             None | Some("MAP" | "REDUCE") => attempt(&part[2], Progress::Running, Some(&part[3])),
@@ -17,33 +17,33 @@ pub(super) const MESSAGES: &[Message] = &[
         },
     },
     Message {
-        mark: "' has completed task_",
+        cue: "' has completed task_",
         pattern: r"Task '(attempt_\w+)' has completed \w+ successfully",
         facts: |part, _| attempt(&part[1], Progress::Succeeded, None),
     },
     Message {
-        mark: "Error from attempt_",
+        cue: "Error from attempt_",
         pattern: r"Error from (attempt_\w+)",
         facts: |part, _| attempt(&part[1], Progress::Failed, None),
     },
     Message {
-        mark: " ... killing it",
+        cue: " ... killing it",
         pattern: r"fetch-failures for output of task: (attempt_\w+)",
         facts: |part, _| attempt(&part[1], Progress::Failed, None),
     },
     Message {
-        mark: " has completed successfully.",
+        cue: " has completed successfully.",
         pattern: r"Job (job_\w+) has completed successfully",
         facts: |part, _| job(&part[1], Job { state: Progress::Succeeded.into(), ..Job::default() }),
     },
     Message {
-        mark: "Killing job '",
+        cue: "Killing job '",
         pattern: r"Killing job '(job_\w+)'",
         facts: |part, _| job(&part[1], Job { state: Progress::Killed.into(), ..Job::default() }),
     },
     // It is also written for a fetch that failed, with the bytes that were sent.
     Message {
-        mark: "op: MAPRED_SHUFFLE",
+        cue: "op: MAPRED_SHUFFLE",
         pattern: r"dest: /?(\S+):\d+, bytes: (\d+), op: MAPRED_SHUFFLE, cliID: (attempt_\w+)",
         facts: |part, log| {
             let (id, bytes) = (AttemptId::parse(&part[3])?, part[2].parse().ok()?);

@@ -1,9 +1,11 @@
 //! The eBPF source of file activity. The programs are in `agent-ebpf/`.
 
-mod attach;
+mod hooks;
+mod layout;
+mod load;
 mod marker;
-mod offsets;
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::net::Ipv6Addr;
 use std::os::unix::ffi::OsStrExt;
@@ -13,18 +15,17 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use aya::Ebpf;
-use aya::maps::{MapData, PerCpuArray, RingBuf};
+use aya::maps::{self, MapData, PerCpuArray, RingBuf};
 use aya_log::EbpfLogger;
 use hadoopwatch_ebpf::{Header, Kind, MAX_ROOTS, ROOT_BITS};
-pub use hadoopwatch_ebpf::{Rule, interest};
 use hadoopwatch_proto::Transfer;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::SeekFrom;
 use zerocopy::TryFromBytes;
 
-pub use self::attach::attach_empty;
+pub use self::load::attach_empty;
 pub use self::marker::Marker;
-use crate::activity::{Activity, Source, TURN, What};
+use crate::activity::{Activity, Source, TURN, Wanted, What};
 use crate::clock::from_monotonic;
 use crate::files::Root;
 
@@ -37,28 +38,28 @@ pub struct Probes {
     dropped: PerCpuArray<MapData, u64>,
     logger: EbpfLogger<&'static dyn log::Log>,
     secret: u64,
-    roots: Vec<Arc<Root>>,
-    /// Roots that the kernel has confirmed.
-    confirmed: usize,
-    /// Activity that was taken from the ring while we waited for a confirmation.
-    early: Vec<Activity>,
+    /// By the number that their records have. A number is not used again until all others have been.
+    roots: HashMap<u32, Arc<Root>>,
+    last_number: u32,
+    /// The kernel's numbers, by a key that only it knows.
+    numbers: maps::HashMap<MapData, u64, u32>,
     programs: Ebpf,
 }
 
 impl Probes {
     /// `may_mark` lets them serve a [`Marker`] too.
-    pub fn attach(rules: &[Rule], ring_bytes: u32, may_mark: bool) -> Result<Self> {
+    pub fn attach(wanted: &Wanted, ring_bytes: u32, may_mark: bool) -> Result<Self> {
         let secret = fastrand::u64(1 << 62..1 << 63) & !ROOT_BITS;
-        let (mut programs, logger) = attach::attach(rules, secret, ring_bytes, may_mark)?;
+        let (mut programs, logger) = load::attach(wanted, secret, ring_bytes, may_mark)?;
         let mut map = |name| programs.take_map(name).with_context(|| format!("the probes have no map {name}"));
         Ok(Self {
             records: map("RECORDS")?.try_into()?,
             dropped: map("DROPPED")?.try_into()?,
             logger,
             secret,
-            roots: Vec::new(),
-            confirmed: 0,
-            early: Vec::new(),
+            roots: HashMap::new(),
+            last_number: 0,
+            numbers: map("ROOTS")?.try_into()?,
             programs,
         })
     }
@@ -68,16 +69,16 @@ impl Probes {
         Marker::attach(&mut self.programs, devices)
     }
 
+    fn keys_of(&self, number: u32) -> Vec<u64> {
+        self.numbers.iter().flatten().filter(|(_, own)| *own == number).map(|(key, _)| key).collect()
+    }
+
     fn next(&mut self) -> Option<Activity> {
         loop {
             let record = self.records.next()?;
             let Ok((header, names)) = Header::try_read_from_prefix(&record) else { continue };
-            let Some(root) = self.roots.get(header.root as usize) else { continue };
+            let Some(root) = self.roots.get(&header.root) else { continue };
             let what = match header.kind {
-                Kind::Watching => {
-                    self.confirmed = self.confirmed.max(header.root as usize + 1);
-                    continue;
-                }
                 Kind::Opened => What::Opened,
                 Kind::Appended => What::Appended,
                 Kind::Closed | Kind::Renamed => What::Published,
@@ -98,35 +99,31 @@ impl Probes {
 
 impl Source for Probes {
     fn watch(&mut self, root: &Arc<Root>) -> Result<()> {
-        ensure!(self.roots.len() < MAX_ROOTS as usize, "more than {MAX_ROOTS} folders to watch");
-        let offset = self.secret | self.roots.len() as u64;
-        self.roots.push(Arc::clone(root));
-        // The confirmation shares the ring with other records, and may find it full.
-        for _ in 0..8 {
-            // The probe acts on the call's entry. What the file system makes of it does not matter.
-            let _ = rustix::fs::seek(root, SeekFrom::Start(offset));
-            while let Some(activity) = self.next() {
-                self.early.push(activity);
-            }
-            if self.confirmed == self.roots.len() {
-                return Ok(());
-            }
-        }
-        anyhow::bail!("the probes are attached, but did not see our own call on {}", root.path().display())
+        let mut numbers = (1..=MAX_ROOTS).map(|step| (self.last_number + step) % MAX_ROOTS);
+        let free = numbers.find(|number| !self.roots.contains_key(number));
+        let number = free.with_context(|| format!("more than {MAX_ROOTS} folders to watch"))?;
+        // The probe acts on the call's entry. What the file system makes of it does not matter.
+        let _ = rustix::fs::seek(root, SeekFrom::Start(self.secret | u64::from(number)));
+        let is_known = !self.keys_of(number).is_empty();
+        ensure!(is_known, "the probes are attached, but did not see our own call on {}", root.path().display());
+        self.roots.insert(number, Arc::clone(root));
+        self.last_number = number;
+        Ok(())
+    }
+
+    fn unwatch(&mut self, root: &Arc<Root>) {
+        let Some((number, _)) = self.roots.extract_if(|_, own| Arc::ptr_eq(own, root)).next() else { return };
+        self.keys_of(number).iter().for_each(|key| _ = self.numbers.remove(key));
     }
 
     fn wait(&mut self, limit: Duration) -> Result<Vec<Activity>> {
-        if self.early.is_empty() {
-            let mut waiting = [PollFd::new(&self.records, PollFlags::IN), PollFd::new(&self.logger, PollFlags::IN)];
-            match poll(&mut waiting, Some(&Timespec::try_from(limit.min(LOOK_EVERY))?)) {
-                Ok(_) | Err(rustix::io::Errno::INTR) => {}
-                Err(error) => return Err(error).context("cannot wait for the probes"),
-            }
+        let mut waiting = [PollFd::new(&self.records, PollFlags::IN), PollFd::new(&self.logger, PollFlags::IN)];
+        match poll(&mut waiting, Some(&Timespec::try_from(limit.min(LOOK_EVERY))?)) {
+            Ok(_) | Err(rustix::io::Errno::INTR) => {}
+            Err(error) => return Err(error).context("cannot wait for the probes"),
         }
         self.logger.flush();
-        let mut batch = std::mem::take(&mut self.early);
-        batch.extend(std::iter::from_fn(|| self.next()).take(TURN));
-        Ok(batch)
+        Ok(std::iter::from_fn(|| self.next()).take(TURN).collect())
     }
 
     fn dropped(&self) -> Result<u64> {

@@ -25,7 +25,7 @@ pub(super) struct Driver {
 
 pub(super) const MESSAGES: &[Message] = &[
     Message {
-        mark: "Submitted application: ",
+        cue: "Submitted application: ",
         pattern: r#""msg":"Submitted application: (.*?)","|Submitted application: (.*)"#,
         facts: |part, log| {
             // One file may hold several applications, one after another.
@@ -34,34 +34,26 @@ pub(super) const MESSAGES: &[Message] = &[
             about(log)
         },
     },
-    Message { mark: "Connected to Spark cluster with app ID ", pattern: r"with app ID ([\w-]+)", facts: identified },
+    Message { cue: "Connected to Spark cluster with app ID ", pattern: r"with app ID ([\w-]+)", facts: identified },
+    Message { cue: "Submitted application application_", pattern: r"application (application_\w+)", facts: identified },
     Message {
-        mark: "Submitted application application_",
-        pattern: r"application (application_\w+)",
-        facts: identified,
-    },
-    Message {
-        mark: "Push-based shuffle enabled for ",
+        cue: "Push-based shuffle enabled for ",
         pattern: "",
         facts: |_, log| unsupported(log, "A push-based shuffle"),
     },
     Message {
-        mark: "Starting LifecycleManager on ",
+        cue: "Starting LifecycleManager on ",
         pattern: "",
         facts: |_, log| unsupported(log, "Celeborn's shuffle"),
     },
+    Message { cue: "application id used in rss: ", pattern: "", facts: |_, log| unsupported(log, "Uniffle's shuffle") },
     Message {
-        mark: "application id used in rss: ",
-        pattern: "",
-        facts: |_, log| unsupported(log, "Uniffle's shuffle"),
-    },
-    Message {
-        mark: "SparkContext is stopping with exitCode ",
+        cue: "SparkContext is stopping with exitCode ",
         pattern: r"with exitCode (-?\d+)",
         facts: |part, log| ended(log, if &part[1] == "0" { Progress::Succeeded } else { Progress::Failed }),
     },
     Message {
-        mark: "Successfully stopped SparkContext",
+        cue: "Successfully stopped SparkContext",
         pattern: "",
         facts: |_, log| {
             let facts = ended(log, Progress::Succeeded);
@@ -70,7 +62,7 @@ pub(super) const MESSAGES: &[Message] = &[
         },
     },
     Message {
-        mark: "For shuffle(",
+        cue: "For shuffle(",
         // 4.x loses the closing parenthesis, and before 3.2 there is no minimum.
         pattern: r"For shuffle\(([\d, ]*?)\)?, advisory target size: (\d+), actual target size (\d+)(?:, minimum partition size: (\d+))?",
         facts: |part, log| {
@@ -88,7 +80,7 @@ pub(super) const MESSAGES: &[Message] = &[
         },
     },
     Message {
-        mark: "Final stage: ",
+        cue: "Final stage: ",
         pattern: r"Final stage: \w+Stage (\d+)|$",
         facts: |part, log| {
             log.driver.final_stage = part.get(1).and_then(|stage| stage.as_str().parse().ok());
@@ -96,7 +88,7 @@ pub(super) const MESSAGES: &[Message] = &[
         },
     },
     Message {
-        mark: "Parents of final stage: ",
+        cue: "Parents of final stage: ",
         pattern: r"Parents of final stage: \w*\(([^)]*)\)",
         facts: |part, log| {
             let Some(id) = log.driver.final_stage.take() else { return Some(Vec::new()) };
@@ -106,7 +98,7 @@ pub(super) const MESSAGES: &[Message] = &[
         },
     },
     Message {
-        mark: "Missing parents found for ",
+        cue: "Missing parents found for ",
         pattern: r"found for \w+Stage (\d+): \w*\(([^)]*)\)",
         facts: |part, log| match numbers(&part[2]) {
             parents if parents.is_empty() => Some(Vec::new()),
@@ -114,14 +106,14 @@ pub(super) const MESSAGES: &[Message] = &[
         },
     },
     Message {
-        mark: " missing tasks from ",
+        cue: " missing tasks from ",
         pattern: r"Submitting (\d+) missing tasks from \w+Stage (\d+)",
         facts: |part, log| {
             stage(log, Stage { stage: part[2].parse().ok()?, tasks: part[1].parse().ok(), ..Stage::default() })
         },
     },
     Message {
-        mark: ") finished in ",
+        cue: ") finished in ",
         pattern: r"(?:Result|ShuffleMap)Stage (\d+) \(.*\) finished in |$",
         facts: |part, log| match part.get(1) {
             Some(id) => stage(log, Stage { stage: id.as_str().parse().ok()?, has_ended: true, ..Stage::default() }),

@@ -37,7 +37,7 @@ struct Task {
 
 pub(super) const MESSAGES: &[Message] = &[
     Message {
-        mark: "Created local directory at ",
+        cue: "Created local directory at ",
         pattern: r"Created local directory at .*?/(blockmgr-[\da-f-]{1,36})|$",
         facts: |part, log| {
             log.executor.stores.extend(part.get(1).map(|store| store.as_str().to_owned()));
@@ -45,7 +45,7 @@ pub(super) const MESSAGES: &[Message] = &[
         },
     },
     Message {
-        mark: "Starting executor ID ",
+        cue: "Starting executor ID ",
         pattern: r"Starting executor ID \S+ on host \[?([\w.:-]+)",
         facts: |part, log| {
             log.executor.host = Some(part[1].to_owned());
@@ -55,12 +55,12 @@ pub(super) const MESSAGES: &[Message] = &[
         },
     },
     Message {
-        mark: "have map outputs for shuffle ",
+        cue: "have map outputs for shuffle ",
         pattern: r"have map outputs for shuffle (\d+)",
         facts: |part, log| reading(log, Reading { shuffle: Some(part[1].parse().ok()?), ..Reading::default() }),
     },
     Message {
-        mark: ") non-empty blocks including ",
+        cue: ") non-empty blocks including ",
         pattern: r"Getting \d+ \(([\d.]+) (\w+)\) non-empty blocks including .*? and \d+ \(([\d.]+) (\w+)\) remote",
         facts: |part, log| {
             let (bytes, remote_bytes) = (Some(bounds(&part[1], &part[2])?), Some(bounds(&part[3], &part[4])?));
@@ -68,7 +68,7 @@ pub(super) const MESSAGES: &[Message] = &[
         },
     },
     Message {
-        mark: "Reading File path: ",
+        cue: "Reading File path: ",
         pattern: r"Reading File path: (.*?), range: (\d+)-(\d+)",
         facts: |part, log| {
             let (start, end): (u64, u64) = (part[2].parse().ok()?, part[3].parse().ok()?);
@@ -76,7 +76,7 @@ pub(super) const MESSAGES: &[Message] = &[
             Some(Vec::from_iter(split(log, hadoop::piece(&uri, start, end.checked_sub(start)?))))
         },
     },
-    Message { mark: "Input split: ", pattern: r"Input split: (\S.*?):(\d+)\+(\d+)|$", facts: input_split },
+    Message { cue: "Input split: ", pattern: r"Input split: (\S.*?):(\d+)\+(\d+)|$", facts: input_split },
 ];
 
 impl Executor {

@@ -14,14 +14,14 @@ use crate::messages::Table;
 
 pub(super) type Message = crate::messages::Message<Log>;
 
-/// Drivers and executors name a task alike. Some layouts have that name on every line, so the verb is in each mark.
+/// Drivers and executors name a task alike. Some layouts have that name on every line, so the verb is in each cue.
 const TASKS: &[Message] = &[
-    Message { mark: "Starting task ", pattern: TASK, facts: task },
-    Message { mark: "Running task ", pattern: TASK, facts: task },
-    Message { mark: "Finished task ", pattern: TASK, facts: task },
-    Message { mark: "Lost task ", pattern: TASK, facts: task },
-    Message { mark: "Exception in task ", pattern: TASK, facts: task },
-    Message { mark: "killed task ", pattern: TASK, facts: task },
+    Message { cue: "Starting task ", pattern: TASK, facts: task },
+    Message { cue: "Running task ", pattern: TASK, facts: task },
+    Message { cue: "Finished task ", pattern: TASK, facts: task },
+    Message { cue: "Lost task ", pattern: TASK, facts: task },
+    Message { cue: "Exception in task ", pattern: TASK, facts: task },
+    Message { cue: "killed task ", pattern: TASK, facts: task },
 ];
 /// Other programs say these words too, so a line with no task's name matches, with no part.
 const TASK: &str = concat!(
@@ -30,7 +30,7 @@ const TASK: &str = concat!(
 );
 
 const DAEMONS: &[Message] = &[Message {
-    mark: "Cleaning up local directories for application ",
+    cue: "Cleaning up local directories for application ",
     pattern: r"for application ([\w-]+)",
     facts: |part, log| {
         let job = Job { job: part[1].to_owned(), state: Progress::Succeeded.into(), ..Job::default() };
@@ -41,8 +41,8 @@ const DAEMONS: &[Message] = &[Message {
 static TABLE: LazyLock<Table<Log>> =
     LazyLock::new(|| Table::new(&[TASKS, driver::MESSAGES, executor::MESSAGES, DAEMONS]));
 
-pub fn marks() -> impl Iterator<Item = &'static str> {
-    TABLE.marks()
+pub fn cues() -> impl Iterator<Item = &'static str> {
+    TABLE.cues()
 }
 
 pub struct Log {
@@ -62,7 +62,7 @@ impl Log {
     }
 
     pub fn parse(&mut self, line: &[u8], stores: &mut Stores) -> Result<Vec<Fact>> {
-        if !TABLE.is_marked(line) {
+        if !TABLE.has_cue(line) {
             return Ok(Vec::new());
         }
         self.executor.begin_line(line);
@@ -205,8 +205,8 @@ mod tests {
 
     proptest! {
         #[test]
-        fn no_text_around_a_mark_panics(before: String, after in "[ -~]{0,40}") {
-            let lines: Vec<String> = TABLE.marks().map(|mark| format!("{before}{mark}{after}")).collect();
+        fn no_text_around_a_cue_panics(before: String, after in "[ -~]{0,40}") {
+            let lines: Vec<String> = TABLE.cues().map(|cue| format!("{before}{cue}{after}")).collect();
             for outcome in read("app-1-0/d.log", &lines.iter().map(String::as_str).collect::<Vec<_>>()) {
                 prop_assert!(outcome.err().is_none_or(|error| error.starts_with("not understood")));
             }

@@ -13,10 +13,9 @@ use hadoopwatch_proto::{Fact, Fetch, Output};
 
 use self::ids::ShuffleFile;
 pub use self::ids::{Stores, is_writable_by_jobs};
-pub use self::log::{Log, marks};
-use crate::activity::What;
+pub use self::log::{Log, cues};
+use crate::activity::{Rule, What, interest};
 use crate::files::Place;
-use crate::probes::{Rule, interest};
 
 pub const RULES: &[Rule] = &[
     Rule::new("shuffle_", "_0.index", interest::PUBLISH),

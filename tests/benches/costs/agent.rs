@@ -32,37 +32,50 @@ struct Activity {
     tasks: f64,
 }
 
+/// Its backend and its tasks. The first two are drawn.
+const ARMS: [(&str, f64); 3] = [("ebpf", 3.0), ("ebpf", 30.0), ("inotify", 30.0)];
+
+struct Cost {
+    acts_per_s: f64,
+    events_per_s: f64,
+    /// In percent of a core: the agent's, and what the writers lose.
+    own: f64,
+    writers: f64,
+    resident_mb: f64,
+}
+
 pub fn run() -> String {
     let activity = activity(&Fixture::open("hadoop-3.5.0"));
-    let mut figures = Vec::new();
-    for tasks in [3.0, 30.0] {
-        let (home, controller) = (gauge::folder(), gauge::controller(""));
-        let (alone, _) = replay(&activity, tasks, &home.path().join("alone"), || ());
-        let (agent, mut before) = (gauge::agent(&controller, home.path(), "ebpf"), 0.0);
-        let (watched, acts) = replay(&activity, tasks, &home.path().join("watched"), || before = cpu_seconds(&agent));
-        let [own, probes] = [cpu_seconds(&agent) - before, watched - alone].map(|seconds| 100.0 * seconds / SECONDS);
-        assert!(controller.status()["lost"] == 0 && !controller.ask("jobs").is_empty());
-        figures.push([
-            tasks,
-            acts as f64 / SECONDS,
-            own,
-            probes,
-            megabytes(&agent, "VmRSS"),
-            megabytes(&agent, "VmHWM"),
-        ]);
-    }
-    let column = |name: &str, value: fn(&[f64; 6]) -> f64| Series::new(name, figures.iter().map(value));
-    let names: Vec<String> = figures.iter().map(|row| format!("{} tasks", row[0])).collect();
-    let series =
-        [column("CPU with the probes, % of a core", |row| row[2] + row[3]), column("resident MB", |row| row[4])];
+    let costs = ARMS.map(|(backend, tasks)| measure(&activity, backend, tasks));
+    let column = |name: &str, value: fn(&Cost) -> f64| Series::new(name, costs[..2].iter().map(value));
+    let names: Vec<String> = ARMS[..2].iter().map(|(_, tasks)| format!("{tasks} tasks")).collect();
+    let series = [
+        column("CPU with the probes, % of a core", |cost| cost.own + cost.writers),
+        column("resident MB", |cost| cost.resident_mb),
+    ];
     charts::bars(&xtask::bench::figure("agent"), "One agent", "% of a core, and MB", &names, &series).unwrap();
-    let row = |[tasks, acts, own, probes, now, peak]: [f64; 6]| {
-        format!("{tasks} | {acts:.0} | {own:.2} | {probes:.2} | {:.2} | {now:.1} | {peak:.1}", own + probes)
+    let row = |((backend, tasks), Cost { acts_per_s, events_per_s, own, writers, resident_mb })| {
+        format!(
+            "{backend} | {tasks} | {acts_per_s:.0} | {events_per_s:.0} | {own:.2} | {writers:.2} | {:.2} | {resident_mb:.1}",
+            own + writers
+        )
     };
-    table(
-        "tasks | lines, files and transfers a second | agent, % of a core | probes | both | resident MB | at its peak",
-        figures.into_iter().map(row),
-    )
+    let header = "backend | tasks | lines, files and transfers/s | events/s | agent, % of a core | added to the writers | both | MB";
+    table(header, ARMS.into_iter().zip(costs).map(row))
+}
+
+fn measure(activity: &Activity, backend: &str, tasks: f64) -> Cost {
+    let (home, controller) = (gauge::folder(), gauge::controller(""));
+    let (alone, _) = replay(activity, tasks, &home.path().join("alone"), || ());
+    fs::remove_dir_all(home.path().join("alone")).unwrap();
+    let (agent, mut before) = (gauge::agent(&controller, home.path(), backend), (0, 0.0));
+    let events = || agent.metric("hadoopwatch_agent_events_total").unwrap();
+    let (watched, acts) =
+        replay(activity, tasks, &home.path().join("watched"), || before = (events(), cpu_seconds(&agent)));
+    let [own, writers] = [cpu_seconds(&agent) - before.1, watched - alone].map(|seconds| 100.0 * seconds / SECONDS);
+    assert!(controller.status()["lost"] == 0 && !controller.ask("jobs").is_empty());
+    let [acts_per_s, events_per_s] = [acts, events() - before.0].map(|count| count as f64 / SECONDS);
+    Cost { acts_per_s, events_per_s, own, writers, resident_mb: megabytes(&agent, "VmRSS") }
 }
 
 /// The time of day at the start of a line of log4j's.

@@ -1,10 +1,10 @@
-//! The agent's reading of real logs, beside `grep -F` for the words that mark the same messages.
+//! The agent's reading of real logs, beside `grep -F` for the same cues.
 
 use std::fs::{self, File};
 use std::process::Command;
 
 use hadoopwatch_agent::files::Root;
-use hadoopwatch_agent::frameworks::{Class, marks};
+use hadoopwatch_agent::frameworks::{Class, wanted};
 use hadoopwatch_agent::observer::Observer;
 use hadoopwatch_tests::fixture::Fixture;
 use hadoopwatch_tests::synthetic::write;
@@ -25,7 +25,7 @@ const KINDS: [(&str, &str, &str); 7] = [
 ];
 
 pub fn run() -> String {
-    table("log | % of lines marked | grep -F, MB/s | ours | ratio", KINDS.map(measure))
+    table("log | % of lines with a cue | grep -F, MB/s | ours | ratio", KINDS.map(measure))
 }
 
 fn measure((kind, run, name): (&str, &str, &str)) -> String {
@@ -35,7 +35,7 @@ fn measure((kind, run, name): (&str, &str, &str)) -> String {
     let text = real.repeat(BYTES.div_ceil(real.len()));
     let (log, found) = (write(home.path().join("all.log"), &text), home.path().join("found"));
     let (words, place) =
-        (write(home.path().join("words"), marks().join("\n")), Root::open(home.path()).unwrap().place("all.log"));
+        (write(home.path().join("words"), wanted().cues.join("\n")), Root::open(home.path()).unwrap().place("all.log"));
     let rounds = [(); 7].map(|()| {
         let mut grep = Command::new("grep");
         grep.env("LC_ALL", "C").args(["-a", "-F", "-f"]).args([&words, &log]).stdout(File::create(&found).unwrap());
@@ -44,8 +44,8 @@ fn measure((kind, run, name): (&str, &str, &str)) -> String {
             .map(|took| text.len() as f64 / 1e6 / took)
     });
     let lines = |text: &[u8]| text.split(|byte| *byte == b'\n').skip(1).count() as f64;
-    let marked = 100.0 * lines(&fs::read(found).unwrap()) / lines(&text);
+    let cued = 100.0 * lines(&fs::read(found).unwrap()) / lines(&text);
     let ([theirs, ours], ratios) =
         ([0, 1].map(|arm| median(&rounds.map(|round| round[arm]))), rounds.map(|[theirs, ours]| ours / theirs));
-    format!("{kind} | {marked:.0} | {theirs:.0} | {ours:.0} | {}", spread(&ratios, 2))
+    format!("{kind} | {cued:.0} | {theirs:.0} | {ours:.0} | {}", spread(&ratios, 2))
 }

@@ -9,20 +9,25 @@ use std::time::{Duration, Instant};
 
 use hadoopwatch_agent::activity::Source;
 use hadoopwatch_agent::files::Root;
-use hadoopwatch_agent::frameworks::rules;
+use hadoopwatch_agent::frameworks::wanted;
 use hadoopwatch_agent::probes::{Probes, attach_empty};
 use hadoopwatch_proto::{Carrier, FilePart, Mark};
+use hadoopwatch_tests::fixture::Fixture;
 use hadoopwatch_tests::synthetic::{sink, write};
 
 use crate::gauge::{self, median, seconds, spread, table};
 
-const ROUNDS: usize = 9;
+const ROUNDS: usize = 15;
+const TRIES: usize = 11;
 const ARMS: [&str; 4] = ["none", "empty", "ebpf", "inotify"];
 const LINE: &[u8] =
     b"2026-12-25 20:55:25,504 INFO [main] org.apache.hadoop.security.SecurityUtil: Updating Configuration\n";
-const CALLS: [&str; 7] = [
-    "append to a watched log, 1 ms apart",
-    "append to a watched log, back to back",
+/// The first calls, whose baseline is inotify.
+const APPENDS: usize = 3;
+const CALLS: [&str; 8] = [
+    "append real lines to a watched log, 1 ms apart",
+    "the same, back to back",
+    "only the lines with a cue, 1 ms apart",
     "write to an unwatched file",
     "open it",
     "close it, after reading",
@@ -34,6 +39,7 @@ pub fn run() -> String {
     let (home, controller) = (gauge::folder(), gauge::controller(""));
     let (log, other) =
         (write(home.path().join("watched/a/b/daemon.log"), ""), write(home.path().join("other/a/b/part-00000"), ""));
+    let lines = real_lines();
     // By call, arm and round.
     let (mut times, mut stray) = (vec![vec![Vec::new(); ARMS.len()]; CALLS.len()], 0);
     for arm in (0..ROUNDS).flat_map(|round| (0..ARMS.len()).map(move |turn| (round + turn) % ARMS.len())) {
@@ -44,13 +50,13 @@ pub fn run() -> String {
         stray += agent.iter().map(|agent| agent.metric("hadoopwatch_agent_records_total").unwrap()).sum::<u64>();
         times
             .iter_mut()
-            .zip(appends(&log).into_iter().chain(unwatched))
+            .zip(appends(&log, &lines).into_iter().chain(unwatched))
             .for_each(|(call, nanos)| call[arm].push(nanos));
     }
     let rows = CALLS.iter().zip(times).enumerate().map(|(at, (call, arms))| {
         let added =
             |arm: usize| arms[arm].iter().zip(&arms[0]).map(|(with, without)| with - without).collect::<Vec<_>>();
-        let baseline = if at < 2 { 3 } else { 1 };
+        let baseline = if at < APPENDS { 3 } else { 1 };
         let (ours, theirs) = (added(2), added(baseline));
         let ratio = median(&ours) / median(&theirs);
         format!(
@@ -66,25 +72,40 @@ pub fn run() -> String {
 }
 
 /// The median of several tries, in nanoseconds a call.
-fn each(calls: u32, mut work: impl FnMut() -> f64) -> f64 {
-    median(&(0..11).map(|_| work() * 1e9 / f64::from(calls)).collect::<Vec<_>>())
+fn each(calls: usize, mut work: impl FnMut() -> f64) -> f64 {
+    median(&(0..TRIES).map(|_| work() * 1e9 / calls as f64).collect::<Vec<_>>())
 }
 
-fn appends(path: &Path) -> [f64; 2] {
-    let mut log = File::options().append(true).open(path).unwrap();
-    let spaced: Vec<f64> = (0..300)
-        .map(|_| {
-            // Spinning keeps the writer's core as warm as a busy task's.
-            let began = Instant::now();
-            while began.elapsed() < Duration::from_millis(1) {}
-            1e9 * seconds(|| log.write_all(LINE).unwrap())
-        })
-        .collect();
-    [median(&spaced), each(5000, || seconds(|| (0..5000).for_each(|_| log.write_all(LINE).unwrap())))]
+/// Of all a real run's logs, shuffled: any lines, and those with a cue.
+fn real_lines() -> [Vec<String>; 2] {
+    let (fixture, cues) = (Fixture::open("hadoop-3.5.0"), wanted().cues);
+    let logs = [fixture.files("syslog"), fixture.files(".log")].concat();
+    let text: String = logs.iter().map(|log| fs::read_to_string(log).unwrap()).collect();
+    let mut all: Vec<String> = text.split_inclusive('\n').map(str::to_owned).collect();
+    fastrand::Rng::with_seed(1).shuffle(&mut all);
+    let cued = all.iter().filter(|line| cues.iter().any(|cue| line.contains(cue))).cloned().collect();
+    [all, cued]
+}
+
+fn appends(path: &Path, [all, cued]: &[Vec<String>; 2]) -> [f64; APPENDS] {
+    let log = File::options().append(true).open(path).unwrap();
+    let append = |line: &String| (&log).write_all(line.as_bytes()).unwrap();
+    let after_a_pause = |line: &String| {
+        // Spinning keeps the writer's core as warm as a busy task's.
+        let began = Instant::now();
+        while began.elapsed() < Duration::from_millis(1) {}
+        seconds(|| append(line))
+    };
+    // A mean, since the few lines that wake the agent are what counts.
+    let spaced = |lines: &[String]| {
+        let mut batches = lines.chunks(lines.len() / TRIES);
+        each(lines.len() / TRIES, || batches.next().unwrap().iter().map(after_a_pause).sum())
+    };
+    [spaced(&all[..1100]), each(5000, || seconds(|| all[..5000].iter().for_each(append))), spaced(&cued[..220])]
 }
 
 fn unwatched(path: &Path) -> [f64; 5] {
-    const OPEN: u32 = 500;
+    const OPEN: usize = 500;
     let open = |to_write: bool| File::options().read(true).write(to_write).open(path).unwrap();
     let many = |to_write: bool| (0..OPEN).map(|_| open(to_write)).collect::<Vec<_>>();
     let close = |to_write: bool| {
@@ -122,7 +143,8 @@ fn sendfile(home: &Path) -> String {
         ([("64 KiB, as from a DataNode", 64 << 10), ("the whole file, as in a shuffle", BYTES as usize)], Vec::new());
     for _ in 0..ROUNDS {
         let without = pieces.map(|(_, piece)| rate(piece));
-        let mut probes = Probes::attach(&rules(), 1 << 20, true).unwrap();
+        let empty = attach_empty().map(|_programs| pieces.map(|(_, piece)| rate(piece))).unwrap();
+        let mut probes = Probes::attach(&wanted(), 1 << 20, true).unwrap();
         probes.watch(&Root::open(&home.join("watched")).unwrap()).unwrap();
         let carrier = Some(Carrier::File(FilePart { name: "blk_7".into(), offset: 0 }));
         let mut marker = probes.mark(&["lo".into()]).unwrap();
@@ -131,12 +153,14 @@ fn sendfile(home: &Path) -> String {
             rate(piece)
         });
         assert!(!probes.wait(Duration::ZERO).unwrap().is_empty());
-        rounds.push((without, with));
+        rounds.push([without, empty, with]);
     }
     let rows = pieces.iter().enumerate().map(|(at, (name, _))| {
-        let (alone, shares): (Vec<_>, Vec<_>) =
-            rounds.iter().map(|(without, with)| (8.0 * without[at], 100.0 * with[at] / without[at])).unzip();
-        format!("{name} | {:.0} | {}", median(&alone), spread(&shares, 1))
+        let alone: Vec<f64> = rounds.iter().map(|round| 8.0 * round[0][at]).collect();
+        let share = |arm: usize| {
+            spread(&rounds.iter().map(|round| 100.0 * round[arm][at] / round[0][at]).collect::<Vec<_>>(), 1)
+        };
+        format!("{name} | {:.0} | {} | {}", median(&alone), share(1), share(2))
     });
-    table("each sendfile takes | Gb/s with no agent | % of that, watched and marked", rows)
+    table("each sendfile takes | Gb/s with no agent | % of that, with empty programs | watched and marked", rows)
 }

@@ -1,4 +1,4 @@
-//! Finds the kernel's fields in its BTF. rustc emits no relocations that would do it for us.
+//! Finds the kernel's fields and functions in its BTF. rustc emits no relocations that would do it for us.
 
 use std::sync::OnceLock;
 
@@ -8,17 +8,36 @@ use hadoopwatch_ebpf::Offsets;
 
 const VMLINUX: &str = "/sys/kernel/btf/vmlinux";
 
-/// They are read once, since that takes a while and tens of megabytes.
-pub fn of_running_kernel() -> Result<Offsets> {
-    static KNOWN: OnceLock<Offsets> = OnceLock::new();
-    KNOWN.get().copied().map_or_else(read, Ok).map(|offsets| *KNOWN.get_or_init(|| offsets))
+#[derive(Clone, Copy)]
+pub struct Layout {
+    pub offsets: Offsets,
+    pub cast: Option<Cast>,
 }
 
-fn read() -> Result<Offsets> {
+/// The BTF ids of `bpf_rdonly_cast`, and of a struct of plain integers to cast to.
+#[derive(Clone, Copy)]
+pub struct Cast {
+    pub function: u32,
+    pub plain_type: u32,
+}
+
+/// It is read once, since that takes a while and tens of megabytes.
+pub fn of_running_kernel() -> Result<Layout> {
+    static KNOWN: OnceLock<Layout> = OnceLock::new();
+    KNOWN.get().copied().map_or_else(read, Ok).map(|layout| *KNOWN.get_or_init(|| layout))
+}
+
+fn read() -> Result<Layout> {
     let btf = Btf::from_file(VMLINUX)
         .with_context(|| format!("cannot read {VMLINUX}; the kernel must be built with CONFIG_DEBUG_INFO_BTF"))?;
+    let id = |name: &str| btf.resolve_ids_by_name(name).ok()?.first().copied();
+    let cast = id("bpf_rdonly_cast").zip(id("timespec64")).map(|(function, plain_type)| Cast { function, plain_type });
+    Ok(Layout { offsets: offsets(&btf)?, cast })
+}
+
+fn offsets(btf: &Btf) -> Result<Offsets> {
     let at = |owner: &str, field: &str| {
-        offset(&btf, owner, field).with_context(|| format!("this kernel's struct {owner} has no field {field}"))
+        offset(btf, owner, field).with_context(|| format!("this kernel's struct {owner} has no field {field}"))
     };
     let common = at("sock", "__sk_common")?;
     Ok(Offsets {

@@ -1,0 +1,91 @@
+//! Fits the embedded programs to the running kernel, and loads them.
+
+use anyhow::{Context, Result, bail, ensure};
+use aya::{Ebpf, EbpfLoader};
+use aya_log::EbpfLogger;
+use hadoopwatch_ebpf::{CAST_CALL, Cues, MAX_RULES, Rule, SHORTEST_CUE, Settings, THREADS_PER_SLOT};
+use hadoopwatch_proto::MAX_MARKS;
+use rustix::thread::CapabilitySet;
+use zerocopy::IntoBytes;
+
+use super::hooks::hook;
+use super::layout::{self, Cast};
+use crate::activity::Wanted;
+
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../ebpf/probes.o");
+
+pub fn attach(
+    Wanted { rules, cues }: &Wanted,
+    secret: u64,
+    ring_bytes: u32,
+    is_marking: bool,
+) -> Result<(Ebpf, EbpfLogger<&'static dyn log::Log>)> {
+    require_privileges()?;
+    ensure!(rules.len() <= MAX_RULES, "the probes take at most {MAX_RULES} rules");
+    let rules = std::array::from_fn(|at| rules.get(at).copied().unwrap_or(Rule::IGNORE));
+    let cues = Cues::of(cues).with_context(|| format!("the probes take no cue under {SHORTEST_CUE} bytes"))?;
+    let layout = layout::of_running_kernel()?;
+    // Only compiled programs can call the kernel's functions.
+    let cast = layout.cast.filter(|_| setting("net/core/bpf_jit_enable") != Some(0));
+    let settings = Settings {
+        secret,
+        is_marking: is_marking.into(),
+        plain_type: cast.map_or(0, |cast| cast.plain_type.into()),
+        offsets: layout.offsets,
+        rules,
+        cues,
+    };
+    let marks = if is_marking { MAX_MARKS as u32 } else { 1 };
+    let mut programs = EbpfLoader::new()
+        .override_global("SETTINGS", settings.as_bytes(), true)
+        .map_max_entries("RECORDS", ring_bytes)
+        .map_max_entries("THREADS", setting("kernel/pid_max").unwrap_or(1 << 15).div_ceil(THREADS_PER_SLOT))
+        .map_max_entries("MARKS", marks)
+        .map_max_entries("BINDINGS", marks)
+        .load(linked(cast).as_bytes())
+        .context("the kernel refused the probes' maps")?;
+    let logger = EbpfLogger::init(&mut programs)?;
+    hook(&mut programs, |name| name)?;
+    Ok((programs, logger))
+}
+
+/// Puts a program that does nothing on each of the probes' hooks, as a baseline for their cost.
+pub fn attach_empty() -> Result<Ebpf> {
+    let mut programs = EbpfLoader::new().load(OBJECT)?;
+    hook(&mut programs, |_| "nothing")?;
+    Ok(programs)
+}
+
+/// The object, in words the size of an instruction. aya does not link kernel functions, so that is done here. Where there
+/// is none to link, the verifier finds that its calls are never reached.
+fn linked(cast: Option<Cast>) -> Vec<u64> {
+    const CALL_HELPER: u64 = 0x0085;
+    const CALL_FUNCTION: u64 = 0x2085;
+    let link = |word: u64| match cast {
+        Some(cast) if word == u64::from(CAST_CALL) << 32 | CALL_HELPER => {
+            u64::from(cast.function) << 32 | CALL_FUNCTION
+        }
+        _ => word,
+    };
+    let mut words = vec![0; OBJECT.len().div_ceil(size_of::<u64>())];
+    words.as_mut_bytes()[..OBJECT.len()].copy_from_slice(OBJECT);
+    words.into_iter().map(link).collect()
+}
+
+fn setting(name: &str) -> Option<u32> {
+    std::fs::read_to_string(format!("/proc/sys/{name}")).ok()?.trim().parse().ok()
+}
+
+fn require_privileges() -> Result<()> {
+    let held = rustix::thread::capabilities(None)?.effective;
+    let needed = [(CapabilitySet::BPF, "CAP_BPF"), (CapabilitySet::PERFMON, "CAP_PERFMON")];
+    let lacking: Vec<&str> = needed.iter().filter(|(one, _)| !held.contains(*one)).map(|(_, name)| *name).collect();
+    if !lacking.is_empty() && !held.contains(CapabilitySet::SYS_ADMIN) {
+        bail!(
+            "cannot load the probes without {}. Run as root, or grant that and CAP_DAC_READ_SEARCH, \
+             which reads Hadoop's private folders. `scan` needs no privileges",
+            lacking.join(" and ")
+        );
+    }
+    Ok(())
+}
