@@ -102,12 +102,12 @@ pub enum FlowId<'a> {
         map: &'a str,
         part: u32,
     },
-    /// A read that no map accounts for. `mark` tells it from others on the same connection.
+    /// A read that no map accounts for. `stamp` tells it from others on the same connection.
     Read {
         block: i64,
         host: &'a str,
         port: u32,
-        mark: i64,
+        stamp: i64,
     },
     /// A hop that the NameNode planned.
     Hop {
@@ -255,7 +255,7 @@ impl fmt::Display for FlowId<'_> {
             Self::Bundle { job, src, part } => write!(to, "{job}/{src}/sum{part}"),
             Self::Fetch { map, offset, started_ms } => write!(to, "{map}/+{offset}@{started_ms}"),
             Self::Import { map, part } => write!(to, "{map}/in{part}"),
-            Self::Read { block, host, port, mark } => write!(to, "blk_{block}/from/{host}:{port}@{mark}"),
+            Self::Read { block, host, port, stamp } => write!(to, "blk_{block}/from/{host}:{port}@{stamp}"),
             Self::Hop { block, hop } => write!(to, "blk_{block}/{hop}"),
             Self::Copy { block, source, first, hop } => write!(to, "blk_{block}/copy/{source}/{first}/{hop}"),
             Self::Receipt { block, host, port } => write!(to, "blk_{block}/to/{host}:{port}"),

@@ -68,7 +68,7 @@ impl Rig {
     /// The marks of a, each written `carrier>peers=dscp`.
     fn marks(&mut self) -> Vec<String> {
         let plan = self.round();
-        let marks = plan.marks("a").iter().map(|mark| {
+        let marks = plan.marks("a").into_iter().map(|mark| {
             let carrier = match mark.carrier.as_ref().unwrap() {
                 Carrier::File(part) => format!("{}+{}", part.name, part.offset),
                 Carrier::Ports(ports) => format!("{}:{}", ports.own, ports.peer),

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use hadoopwatch_proto::{self as proto, Allocation, BlockCopy, BlockOpened, BlockRead};
+use litemap::LiteMap;
 
 use super::{Hosts, Moment, digest, raise};
 
@@ -14,17 +15,18 @@ pub(super) struct Blocks {
     closed: HashMap<u64, Moment>,
 }
 
+/// Its tables have an entry or three, for which a tree would take kilobytes.
 #[derive(Clone, Default)]
 pub(super) struct Block {
     pub allocated: Option<Allocated>,
     /// By receiver, sender and the sender's port.
-    pub receipts: BTreeMap<(String, String, u32), Receipt>,
+    pub receipts: LiteMap<(String, String, u32), Receipt>,
     /// By source, targets and the first target's port: when it was announced, and whether afterwards.
-    pub copies: BTreeMap<(String, Vec<String>, u32), (Moment, bool)>,
+    pub copies: LiteMap<(String, Vec<String>, u32), (Moment, bool)>,
     /// When each replica was last opened, by host.
-    pub opened: BTreeMap<String, Moment>,
+    pub opened: LiteMap<String, Moment>,
     size_on_disk: Option<u64>,
-    pub reads: BTreeMap<ReadKey, Read>,
+    pub reads: LiteMap<ReadKey, Read>,
     pub touched_us: i64,
 }
 
@@ -50,7 +52,7 @@ pub(super) struct Receipt {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct ReadKey {
     /// The start on the server's clock, or a log line's checksum.
-    pub mark: i64,
+    pub stamp: i64,
     pub is_logged: bool,
     pub host: String,
     pub peer: String,
@@ -139,9 +141,9 @@ impl Block {
 
     pub fn read(&mut self, host: String, fact: &BlockRead, moment: Moment) {
         let Some(transfer) = &fact.transfer else { return };
-        let (mark, is_logged) = (fact.line.map_or(transfer.started_us, i64::from), fact.line.is_some());
+        let (stamp, is_logged) = (fact.line.map_or(transfer.started_us, i64::from), fact.line.is_some());
         let key = ReadKey {
-            mark,
+            stamp,
             is_logged,
             host,
             peer: transfer.peer.clone(),

@@ -65,18 +65,7 @@ impl<'a> Lanes<'a> {
 
     /// `outputs` are those on `host`.
     pub fn bundles(&self, host: &'a str, outputs: &[&Output], each: &mut dyn FnMut(Flow<'a>)) {
-        let mut partitions = vec![Tally::default(); self.lane_of.len()];
-        for (output, index) in outputs.iter().filter_map(|output| Some((output, output.index.as_ref()?))) {
-            index.visit(&mut partitions, |tally, size, is_fetched| {
-                let [count, bytes] = &mut tally[usize::from(is_fetched)];
-                (*count, *bytes) = (*count + 1, bytes.wrapping_add(size));
-            });
-            for partition in self.exceptions(output) {
-                let [count, bytes] =
-                    &mut partitions[partition as usize][usize::from(index.fetched_ms(partition).is_some())];
-                (*count, *bytes) = (*count - 1, bytes.wrapping_sub(index.size(partition)));
-            }
-        }
+        let partitions = self.tallies(outputs);
         let mut tallies = vec![Tally::default(); self.lanes.len()];
         for (lane, tally) in self.lane_of.iter().zip(&partitions).filter_map(|(lane, tally)| Some(((*lane)?, tally))) {
             let sums = tallies[lane].as_flattened_mut().iter_mut();
@@ -110,5 +99,32 @@ impl<'a> Lanes<'a> {
                 });
             }
         }
+    }
+
+    /// By partition.
+    fn tallies(&self, outputs: &[&Output]) -> Vec<Tally> {
+        let width = self.lane_of.len();
+        let indexes = || outputs.iter().filter_map(|output| Some((output, output.index.as_ref()?)));
+        let (mut sizes, mut widths) = (vec![0; width], vec![0; width + 1]);
+        let (mut fetches, mut fetched) = (vec![0; width], vec![0; width]);
+        for (_, index) in indexes() {
+            index.add_to(&mut sizes);
+            index.add_fetched_to(&mut fetches, &mut fetched);
+            widths[index.partitions() as usize] += 1;
+        }
+        let mut cells = indexes().count() as u64;
+        let tally = |at: usize| {
+            cells -= widths[at];
+            [[cells - u64::from(fetches[at]), sizes[at].wrapping_sub(fetched[at])], [fetches[at].into(), fetched[at]]]
+        };
+        let mut tallies: Vec<Tally> = (0..width).map(tally).collect();
+        for (output, index) in indexes() {
+            for partition in self.exceptions(output) {
+                let [count, bytes] =
+                    &mut tallies[partition as usize][usize::from(index.fetched_ms(partition).is_some())];
+                (*count, *bytes) = (*count - 1, bytes.wrapping_sub(index.size(partition)));
+            }
+        }
+        tallies
     }
 }

@@ -67,7 +67,11 @@ impl Clock {
         self.last_heartbeat = self.last_heartbeat.max(heartbeat);
         let new = Sample { epoch, offset_us: received_us.saturating_sub(source_us), received_us };
         let known = self.minutes.entry(source_us.div_euclid(MINUTE_US)).or_insert(new);
-        if if known.epoch == epoch { new.offset_us < known.offset_us } else { received_us > known.received_us } {
+        let is_better = match known.epoch == epoch {
+            true => new.offset_us < known.offset_us,
+            false => received_us > known.received_us,
+        };
+        if is_better {
             *known = new;
         }
         if self.minutes.len() > KEPT

@@ -1,14 +1,14 @@
 //! What the forecaster forgets, and when.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 use std::time::Duration;
 
 use hadoopwatch_proto::Fact;
 use hadoopwatch_proto::recording::Entry;
 
-use super::{Forecaster, Job, volume};
+use super::{ByName, Forecaster, Job, volume};
 
 /// How long a finished job stays, unless the operator says otherwise.
 pub const RETAIN: Duration = Duration::from_secs(900);
@@ -53,7 +53,7 @@ impl Forecaster {
             |age: Duration| move |time_us| i128::from(now_us) - i128::from(time_us) > age.as_micros().cast_signed();
         let (is_old, is_abandoned) = (older_than(retain), older_than(ABANDONED.max(retain)));
         let is_expired = |job: &Arc<Job>| job.ended_us.is_some_and(is_old) || is_abandoned(job.touched_us);
-        let expired: BTreeMap<_, _> = self.jobs.extract_if(.., |_, job| is_expired(job)).collect();
+        let expired: ByName<Job> = self.jobs.extract_if(.., |_, job| is_expired(job)).collect();
         if !expired.is_empty() {
             expired.keys().for_each(|id| Arc::make_mut(&mut self.tombstones).add(id));
             self.remember_series(expired);
@@ -96,7 +96,7 @@ impl Forecaster {
         }
     }
 
-    fn remember_series(&mut self, jobs: BTreeMap<String, Arc<Job>>) {
+    fn remember_series(&mut self, jobs: ByName<Job>) {
         let blocks = self.blocks.written_by(|job| jobs.contains_key(job));
         let measured = volume::estimate(&Self { jobs, blocks, hosts: self.hosts.clone(), ..Self::default() }).series;
         let series = Arc::make_mut(&mut self.series);

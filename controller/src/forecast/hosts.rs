@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::clock::{Clock, ClockId};
 use super::meter::Meter;
-use super::{Moment, raise};
+use super::{ByName, Moment, named, raise};
 
 /// How long an agent may be away, unless the operator says otherwise. Its host is then taken to have failed.
 pub const GRACE: Duration = Duration::from_secs(60);
@@ -21,7 +21,7 @@ const SCAN: &str = "scan";
 #[derive(Clone, Default)]
 pub struct Hosts {
     grace: Duration,
-    agents: BTreeMap<String, Arc<Agent>>,
+    agents: ByName<Agent>,
     clocks: FxHashMap<ClockId, Arc<Clock>>,
     /// `None` for an alias that several hosts claim, such as a container bridge's address.
     aliases: Arc<HashMap<String, Option<String>>>,
@@ -65,8 +65,11 @@ pub struct Latest<T> {
 impl<T: Clone> Latest<T> {
     /// Epochs are times on the agent's clock, which may have been set back between them.
     fn offer(&mut self, event: &Event, Moment { received_us, .. }: Moment, value: &T) {
-        let is_same_run = event.epoch == self.epoch;
-        if if is_same_run { event.sequence >= self.sequence } else { received_us >= self.received_us } {
+        let is_later = match event.epoch == self.epoch {
+            true => event.sequence >= self.sequence,
+            false => received_us >= self.received_us,
+        };
+        if is_later {
             *self = Self { epoch: event.epoch, sequence: event.sequence, received_us, value: Some(value.clone()) };
         }
     }
@@ -79,13 +82,10 @@ impl Hosts {
 
     /// Notes what the event says about its sender, `host` in lower case. False for a fetch that is being sent again.
     pub(super) fn heard_from(&mut self, host: &str, event: &Event, moment: Moment) -> bool {
-        let agent = Arc::make_mut(match self.agents.get_mut(host) {
-            Some(known) => known,
-            None => {
-                self.claim(host, host);
-                self.agents.entry(host.to_owned()).or_default()
-            }
-        });
+        if !self.agents.contains_key(host) {
+            self.claim(host, host);
+        }
+        let agent = named(&mut self.agents, host);
         agent.heard_us = agent.heard_us.max(moment.received_us);
         if !matches!(&event.fact, Some(Fact::Heartbeat(Heartbeat { detached: Some(_), .. }))) {
             agent.watched_us = agent.watched_us.max(moment.received_us);
@@ -122,7 +122,7 @@ impl Hosts {
         true
     }
 
-    pub fn agents(&self) -> &BTreeMap<String, Arc<Agent>> {
+    pub fn agents(&self) -> &ByName<Agent> {
         &self.agents
     }
 

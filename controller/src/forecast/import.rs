@@ -179,7 +179,7 @@ fn reads<'a>(forecaster: &'a Forecaster, block: &'a Block) -> Vec<Seen<'a>> {
     let hosts = &forecaster.hosts;
     let seen =
         block.reads.iter().filter(|(key, _)| !(key.is_logged && hosts.observes(&key.host))).map(|(key, read)| {
-            let started_us = (!key.is_logged).then(|| hosts.our_time(&key.host, key.mark));
+            let started_us = (!key.is_logged).then(|| hosts.our_time(&key.host, key.stamp));
             Seen { key, read, peer: hosts.named_by(&key.host, &key.peer), started_us }
         });
     let is_copy = |seen: &Seen<'a>| {
@@ -300,6 +300,6 @@ fn unforeseen<'a>(forecaster: &Forecaster, block: i64, Seen { key, read, peer, s
         started_us,
         ended_us: read.ended.map(|ended| forecaster.hosts.when(ended)),
         remark: Some(Remark::Unforeseen),
-        ..Flow::new(FlowId::Read { block, host: &key.host, port: key.port, mark: key.mark }, Kind::Import)
+        ..Flow::new(FlowId::Read { block, host: &key.host, port: key.port, stamp: key.stamp }, Kind::Import)
     }
 }

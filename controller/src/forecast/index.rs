@@ -10,9 +10,10 @@ use super::Moment;
 
 const MAX_BYTES: u64 = (1 << 40) - 1;
 
-/// One more than the milliseconds from the index to the fetch, which may be 4.6 hours. Zero for no fetch.
-type Start = [u8; 3];
-const UNFETCHED: Start = [0; 3];
+const START_BYTES: usize = 3;
+/// A start is the milliseconds from the index to the fetch, which may be 4.6 hours, plus this. Its highest byte is
+/// thus zero only where there is no fetch.
+const FETCHED: i64 = 1 << 16;
 
 #[derive(Clone)]
 enum Ends {
@@ -32,19 +33,19 @@ pub struct Index {
     pub received_us: i64,
     base_ms: i64,
     ends: Ends,
-    /// Empty until the first fetch.
-    starts: Box<[Start]>,
+    /// Empty until the first fetch. Then it has each start's highest byte, each one's middle byte, and each one's lowest.
+    starts: Box<[u8]>,
 }
 
 impl Index {
     pub(super) fn new(fact: &proto::Output, moment: Moment) -> Self {
-        let ends = fact.sizes.iter().take(MAX_PARTITIONS).scan(0u64, |end, size| {
-            *end = end.saturating_add(*size).min(MAX_BYTES);
-            Some(*end)
+        // It knows its length, so the cells are allocated once.
+        let mut end = 0u64;
+        let ends = fact.sizes.iter().take(MAX_PARTITIONS).map(move |size| {
+            end = end.saturating_add(*size).min(MAX_BYTES);
+            end
         });
-        let mut wide = Vec::with_capacity(fact.sizes.len().min(MAX_PARTITIONS));
-        wide.extend(ends);
-        let bytes = wide.last().copied().unwrap_or(0);
+        let bytes = ends.clone().max().unwrap_or(0);
         Self {
             shuffle: fact.shuffle,
             map: fact.map,
@@ -54,8 +55,8 @@ impl Index {
             received_us: moment.received_us,
             base_ms: moment.source_us / 1000,
             ends: match u32::try_from(bytes) {
-                Ok(_) => Ends::Narrow(wide.iter().map(|end| *end as u32).collect()),
-                Err(_) => Ends::Wide(wide.into()),
+                Ok(_) => Ends::Narrow(ends.map(|end| end as u32).collect()),
+                Err(_) => Ends::Wide(ends.collect()),
             },
             starts: Box::default(),
         }
@@ -95,50 +96,64 @@ impl Index {
         Some(before as u32).filter(|partition| *partition < self.partitions())
     }
 
-    /// Adds each partition's size to its sum, and makes room for those that have none.
+    /// Adds each partition's size to its sum, and makes room for those that have none. Large jobs spend their time here.
     pub fn add_to(&self, sums: &mut Vec<u64>) {
         sums.resize(sums.len().max(self.partitions() as usize), 0);
-        self.visit(sums, |sum, size, _| *sum = sum.saturating_add(size));
+        self.visit(sums.iter_mut(), |sum, size| *sum = sum.wrapping_add(size));
     }
 
-    /// Gives each partition's slot its size, and whether it has had its usual fetch. Large jobs spend their time here.
+    /// Adds one, and its size, for each partition that has had its usual fetch.
+    pub fn add_fetched_to(&self, counts: &mut [u32], sums: &mut [u64]) {
+        let highest = &self.starts[..self.starts.len() / START_BYTES];
+        counts.iter_mut().zip(highest).for_each(|(count, byte)| *count += u32::from(*byte != 0));
+        self.visit(sums.iter_mut().zip(highest), |(sum, byte), size| {
+            *sum = sum.wrapping_add(if *byte == 0 { 0 } else { size });
+        });
+    }
+
+    /// In a form that the compiler can vectorise.
     #[inline]
-    pub fn visit<T>(&self, slots: &mut [T], mut each: impl FnMut(&mut T, u64, bool)) {
-        let mut last = 0;
-        let mut cell = |(at, slot): (usize, &mut T), end: u64| {
-            let is_fetched = self.starts.get(at).is_some_and(|start| *start != UNFETCHED);
-            each(slot, end - std::mem::replace(&mut last, end), is_fetched);
-        };
-        let slots = slots.iter_mut().enumerate();
+    fn visit<T>(&self, mut slots: impl Iterator<Item = T>, mut each: impl FnMut(T, u64)) {
+        slots.next().into_iter().for_each(|first| each(first, self.size(0)));
         match &self.ends {
-            Ends::Narrow(ends) => slots.zip(ends).for_each(|(slot, end)| cell(slot, (*end).into())),
-            Ends::Wide(ends) => slots.zip(ends).for_each(|(slot, end)| cell(slot, *end)),
+            Ends::Narrow(ends) => {
+                slots.zip(ends.windows(2)).for_each(|(slot, two)| each(slot, (two[1] - two[0]).into()));
+            }
+            Ends::Wide(ends) => slots.zip(ends.windows(2)).for_each(|(slot, two)| each(slot, two[1] - two[0])),
         }
     }
 
     /// When the usual fetch began, on the serving host's clock.
     pub fn fetched_ms(&self, partition: u32) -> Option<i64> {
-        let [low, middle, high] = *self.starts.get(partition as usize)?;
-        Some(self.base_ms + i64::from(u32::from_le_bytes([low, middle, high, 0]).checked_sub(1)?))
+        let stored =
+            self.start_places(partition).try_fold(0, |sum, at| Some(sum << 8 | i64::from(*self.starts.get(at)?)))?;
+        (stored >= FETCHED).then(|| self.base_ms + stored - FETCHED)
     }
 
     /// False if the cell is taken, or has no room for that time.
     pub fn set_fetched(&mut self, partition: u32, started_ms: i64) -> bool {
-        let stored = started_ms.saturating_sub(self.base_ms).saturating_add(1);
-        if !(1..1 << 24).contains(&stored) || self.fetched_ms(partition).is_some() {
+        let stored = started_ms.saturating_sub(self.base_ms).saturating_add(FETCHED);
+        let is_free = partition < self.partitions() && self.fetched_ms(partition).is_none();
+        if !is_free || !(FETCHED..1 << (8 * START_BYTES)).contains(&stored) {
             return false;
         }
         if self.starts.is_empty() {
-            self.starts = vec![UNFETCHED; self.partitions() as usize].into();
+            self.starts = vec![0; START_BYTES * self.partitions() as usize].into();
         }
-        let [low, middle, high, ..] = stored.to_le_bytes();
-        self.starts.get_mut(partition as usize).map(|start| *start = [low, middle, high]).is_some()
+        self.start_places(partition).rev().zip(stored.to_le_bytes()).for_each(|(at, byte)| self.starts[at] = byte);
+        true
+    }
+
+    /// Highest first. For a partition that there is not, the last is out of bounds.
+    fn start_places(&self, partition: u32) -> impl DoubleEndedIterator<Item = usize> + use<> {
+        let width = self.partitions() as usize;
+        (0..START_BYTES).map(move |byte| byte * width + partition as usize)
     }
 
     /// What its cells take once they are fetched.
     pub fn cell_bytes(&self) -> usize {
         let end = if matches!(self.ends, Ends::Narrow(_)) { size_of::<u32>() } else { size_of::<u64>() };
-        self.partitions() as usize * (end + size_of::<Start>())
+        self.partitions() as usize * (end + START_BYTES)
     }
 
     pub fn drop_cells(&mut self) {
@@ -153,6 +168,19 @@ mod tests {
     use super::*;
 
     proptest! {
+        #[test]
+        fn a_start_comes_back_from_its_own_cell_only_or_is_refused(
+            partition in 0..5u32,
+            started_ms in prop_oneof![-2..2i64, 0..1i64 << 24, (1 << 24) - FETCHED - 2..(1 << 24) - FETCHED + 2],
+        ) {
+            let mut index = Index::new(&proto::Output { sizes: vec![6; 4], ..proto::Output::default() }, Moment::default());
+            let is_kept = index.set_fetched(partition, started_ms);
+            prop_assert_eq!(is_kept, partition < 4 && (0..(1 << 24) - FETCHED).contains(&started_ms));
+            for other in 0..9 {
+                prop_assert_eq!(index.fetched_ms(other), (is_kept && other == partition).then_some(started_ms));
+            }
+        }
+
         #[test]
         fn cells_of_either_width_give_back_their_sizes(
             sizes in prop::collection::vec(prop_oneof![0..9u64, (1u64 << 31) - 2..(1 << 31) + 2], 0..6),

@@ -32,6 +32,8 @@ use std::time::Duration;
 
 use hadoopwatch_proto::recording::Entry;
 use hadoopwatch_proto::{Fact, Progress, Request, State};
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
 
 use self::blocks::{Block, Blocks};
 use self::clock::{ClockId, Moment};
@@ -46,6 +48,14 @@ use crate::flow::{Flow, Grain, Remark};
 pub const MAX_JOBS: usize = 100_000;
 /// The memory for shuffles' cells, unless the operator says otherwise.
 pub const SHUFFLE_MIB: u32 = 512;
+
+/// In the order of the names. Every event looks one up, which a tree of long, like names would make slow.
+pub type ByName<T> = IndexMap<String, Arc<T>, FxBuildHasher>;
+
+fn named<'a, T: Clone + Default>(all: &'a mut ByName<T>, name: &str) -> &'a mut T {
+    let at = all.get_index_of(name).unwrap_or_else(|| all.insert_sorted(name.to_owned(), Arc::default()).0);
+    Arc::make_mut(&mut all[at])
+}
 
 /// Merges by keeping the greater.
 fn raise<T: Clone + PartialOrd>(known: &mut T, new: &T) {
@@ -62,7 +72,7 @@ fn digest(name: &str) -> u64 {
 #[derive(Clone)]
 pub struct Forecaster {
     hosts: Hosts,
-    jobs: BTreeMap<String, Arc<Job>>,
+    jobs: ByName<Job>,
     blocks: Blocks,
     /// The selectivities of expired jobs, and when each was noted.
     series: Arc<BTreeMap<volume::Series, (f64, i64)>>,
@@ -136,7 +146,7 @@ impl Forecaster {
         &self.hosts
     }
 
-    pub fn jobs(&self) -> &BTreeMap<String, Arc<Job>> {
+    pub fn jobs(&self) -> &ByName<Job> {
         &self.jobs
     }
 
@@ -213,7 +223,7 @@ impl Forecaster {
         if self.jobs.len() >= MAX_JOBS && !self.jobs.contains_key(id) {
             self.refused_events += 1;
         } else if !self.tombstones.has(id) {
-            let job = Arc::make_mut(self.jobs.entry(id.to_owned()).or_default());
+            let job = named(&mut self.jobs, id);
             job.touched_us = job.touched_us.max(moment.received_us);
             self.cell_bytes -= job.cell_bytes;
             change(job);

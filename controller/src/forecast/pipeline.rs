@@ -28,6 +28,15 @@ struct Arrival<'a> {
     receipt: &'a Receipt,
 }
 
+/// What is known of a block's writing, apart from the hop in hand.
+#[derive(Clone, Copy, Default)]
+struct Writing {
+    has_ended: bool,
+    /// A receiver with an agent would have confirmed its hop by now.
+    is_settled: bool,
+    is_writer_dead: bool,
+}
+
 /// One block, and the receipts that no planned hop has claimed yet.
 struct Pipeline<'a> {
     forecaster: &'a Forecaster,
@@ -112,9 +121,10 @@ impl<'a> Pipeline<'a> {
         let written_us = self.block.and_then(Block::written).map(|(_, known_us)| known_us);
         let over_us =
             [estimate.and_then(|one| one.left_us), closed_us, ended_us, written_us].into_iter().flatten().min();
-        let is_over =
+        let is_settled =
             self.is_stale(whole) || over_us.is_some_and(|over| self.forecaster.now_us.saturating_sub(over) > SETTLE_US);
-        let is_dead = self.forecaster.state_of(job, attempt).is_dead();
+        let is_writer_dead = self.forecaster.state_of(job, attempt).is_dead();
+        let writing = Writing { has_ended: over_us.is_some() || is_settled, is_settled, is_writer_dead };
         let export = Flow {
             job,
             src: attempt.map(End::Attempt),
@@ -142,7 +152,7 @@ impl<'a> Pipeline<'a> {
                     forecast_us,
                     ..export.clone()
                 };
-                each(self.settle(flow, arrival, over_us.is_some() || is_over, is_over, is_dead));
+                each(self.settle(flow, arrival, writing));
                 from = Some(to);
             }
         }
@@ -151,13 +161,13 @@ impl<'a> Pipeline<'a> {
             let began_us = arrival.receipt.began.map(|began| began.received_us);
             let is_later = arrival.receipt.ended.is_none()
                 && began_us.zip(written_us).is_some_and(|(began, written)| began > written);
-            let (model, is_over, is_dead) = match arrival.receipt.is_copy || is_later {
-                true => (&copy, self.is_stale(self.block), false),
-                false => (&export, is_over, is_dead),
+            let (model, writing) = match arrival.receipt.is_copy || is_later {
+                true => (&copy, Writing { is_settled: self.is_stale(self.block), ..Writing::default() }),
+                false => (&export, writing),
             };
             let id = FlowId::Receipt { block: self.id, host: arrival.to, port: arrival.port };
             let flow = Flow { id, hop: Some(depth(&all, arrival)), dst_host: Some(arrival.to.into()), ..model.clone() };
-            each(self.settle(flow, Some(arrival), false, is_over, is_dead));
+            each(self.settle(flow, Some(arrival), writing));
         }
     }
 
@@ -175,6 +185,7 @@ impl<'a> Pipeline<'a> {
                 [source].into_iter().chain(targets).map(|name| hosts.named_by(source, name)).collect();
             let is_over =
                 self.is_stale(self.block) || chain.iter().any(|host| hosts.is_lost(host, self.forecaster.now_us));
+            let writing = Writing { has_ended: is_over, is_settled: is_over, is_writer_dead: false };
             for (hop, ends) in (1..).zip(chain.windows(2)) {
                 let id = FlowId::Copy { block: self.id, source, first: &targets[0], hop };
                 let flow = Flow {
@@ -196,13 +207,7 @@ impl<'a> Pipeline<'a> {
                 } else {
                     let arrival =
                         self.claim(Some(ends[0]), ends[1], |receipt| receipt.is_copy || receipt.ended.is_none());
-                    each(self.settle(
-                        Flow { forecast_us: Some(announced.received_us), ..flow },
-                        arrival,
-                        is_over,
-                        is_over,
-                        false,
-                    ));
+                    each(self.settle(Flow { forecast_us: Some(announced.received_us), ..flow }, arrival, writing));
                 }
             }
         }
@@ -218,16 +223,8 @@ impl<'a> Pipeline<'a> {
         Some(self.arrivals.remove(at))
     }
 
-    /// Fills in what the receiver says. `has_passed` means that the block's writing has ended, and
-    /// `is_over` that a receiver with an agent would have said so by now.
-    fn settle(
-        &self,
-        mut flow: Flow<'a>,
-        arrival: Option<Arrival<'a>>,
-        has_passed: bool,
-        is_over: bool,
-        is_dead: bool,
-    ) -> Flow<'a> {
+    /// Fills in what the receiver says.
+    fn settle(&self, mut flow: Flow<'a>, arrival: Option<Arrival<'a>>, writing: Writing) -> Flow<'a> {
         let (hosts, receipt) = (&self.forecaster.hosts, arrival.map(|one| one.receipt));
         if let Some(Arrival { from, to, port: own_port, receipt }) = arrival {
             let socket = receipt.socket.as_ref();
@@ -244,9 +241,9 @@ impl<'a> Pipeline<'a> {
         flow.observed_bytes = receipt.map_or(is_watched.then_some(0), |receipt| receipt.ended.map(|(bytes, _)| bytes));
         flow.state = match receipt {
             Some(Receipt { ended: Some(_), .. }) => State::Done,
-            _ if is_dead || is_lost || is_watched && is_over => State::Cancelled,
+            _ if writing.is_writer_dead || is_lost || is_watched && writing.is_settled => State::Cancelled,
             Some(_) => State::Active,
-            None if has_passed && !is_watched => State::Done,
+            None if writing.has_ended && !is_watched => State::Done,
             None => State::Forecast,
         };
         // A group's last stripe may not reach this block, and then nothing is sent.

@@ -1,8 +1,9 @@
 //! The attempts that read each partition of a job's shuffles.
 
+use std::collections::BTreeMap;
+
 use hadoopwatch_proto::Progress;
 use rustc_hash::FxHashMap;
-use std::collections::BTreeMap;
 
 use super::hosts::Hosts;
 use super::job::{Attempt, Job};

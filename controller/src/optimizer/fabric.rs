@@ -15,7 +15,6 @@ pub struct Fabric {
     pub classes: u32,
     /// Whether policies may choose spines.
     pub is_routed: bool,
-    /// The bandwidth-delay product. A smaller flow is a mouse.
     pub mouse_bytes: f64,
     /// Each host's leaf. A host on none is limited by its own link only.
     homes: Vec<Option<usize>>,
@@ -44,7 +43,7 @@ impl Fabric {
             rates: access.chain(pooled).chain(single).flat_map(|rate| [rate; 2]).collect(),
             classes: u32::MAX,
             is_routed: spines > 1,
-            mouse_bytes: host_rate * topology.round_trip_seconds,
+            mouse_bytes: topology.mouse_bytes(),
             homes: places.iter().map(|place| place.map(|(leaf, _)| *leaf)).collect(),
             leaves: topology.leaves.len(),
             spines,

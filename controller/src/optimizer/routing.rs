@@ -28,6 +28,11 @@ impl<'a> Router<'a> {
         Self { fabric, bytes: vec![0.0; fabric.rates.len()], own: FxHashMap::default(), spines: FxHashMap::default() }
     }
 
+    /// For a policy that routes each coflow in one go, and need not have the earlier ones' loads apart.
+    pub fn next_coflow(&mut self) {
+        self.own.clear();
+    }
+
     /// Counts a flow that has its spine.
     pub fn reserve(&mut self, coflow: u64, flow: &Flow) {
         let Some(spine) = flow.spine else { return };

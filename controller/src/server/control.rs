@@ -73,8 +73,9 @@ async fn feed(optimizer: &Optimizer, host: &str, agent: &mpsc::Sender<Result<Mar
     let (mut plans, mut sent, mut sent_at) = (optimizer.plan.subscribe(), Vec::<Mark>::new(), Instant::now());
     while let Ok(place) = agent.reserve().await {
         let plan = Arc::clone(&plans.borrow_and_update());
-        if plan.marks(host) != sent {
-            (sent, sent_at) = (plan.marks(host).to_vec(), Instant::now());
+        let marks = plan.marks(host);
+        if marks != sent {
+            (sent, sent_at) = (marks, Instant::now());
             place.send(Ok(Marks { marks: sent.clone(), unchanged: false }));
         } else if !sent.is_empty() && sent_at.elapsed() >= RENEWAL {
             sent_at = Instant::now();

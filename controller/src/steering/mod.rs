@@ -2,6 +2,7 @@
 //!
 //! Like the forecaster, it has no I/O and no clock.
 
+mod gathering;
 mod plan;
 mod snapshot;
 
@@ -66,7 +67,7 @@ impl Setup {
 
     /// The part of a round that reads the forecaster.
     pub fn gather(&self, forecaster: &Forecaster) -> (Snapshot, Fabric) {
-        let (snapshot, mut fabric) = snapshot::take(forecaster, &self.topology, self.grouping);
+        let (snapshot, mut fabric) = gathering::gather(forecaster, &self.topology, self.grouping);
         (fabric.classes, fabric.is_routed) = (self.classes(), self.pins_spines());
         (snapshot, fabric)
     }
@@ -122,13 +123,13 @@ impl Steering {
         now: f64,
     ) -> Plan {
         let Snapshot { coflows, hosts, jobs, .. } = &mut snapshot;
-        // Hosts are numbered anew in each round.
-        let connection =
-            |flow: &Flow| snapshot::number((&hosts[flow.src as usize], &hosts[flow.dst as usize], flow.reader));
+        let connection = |flow: &Flow| {
+            snapshot::number((hosts[flow.src as usize].number, hosts[flow.dst as usize].number, flow.reader))
+        };
         let busy = coflows.iter().flat_map(|coflow| &coflow.flows).filter(|flow| flow.has_started);
         let busy: FxHashSet<u64> = busy.map(connection).collect();
-        for flow in coflows.iter_mut().flat_map(|coflow| &mut coflow.flows) {
-            flow.spine = self.spines.get(&connection(flow)).copied().filter(|_| flow.has_started);
+        for flow in coflows.iter_mut().flat_map(|coflow| &mut coflow.flows).filter(|flow| flow.has_started) {
+            flow.spine = self.spines.get(&connection(flow)).copied();
         }
         self.spines.retain(|connection, _| busy.contains(connection));
         self.policy.decide(&fabric, coflows, now);

@@ -1,39 +1,51 @@
-//! Turns the forecaster's flows into what a policy sees. Only flows to or from a job's tasks are steered.
+//! What one round knows. It borrows nothing, so that keeping it holds up no event.
 
-use std::collections::BTreeMap;
+use std::fmt::{Display, Write};
 use std::hash::{BuildHasher, Hash};
 use std::net::IpAddr;
+use std::ops::Range;
 
-use hadoopwatch_proto::{Carrier, FilePart, Kind, Ports, State};
+use hadoopwatch_proto::{Carrier, FilePart, Kind, Mark, Ports};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-use crate::flow::{End, Flow, Sending};
-use crate::forecast::{Forecaster, Job};
+use crate::flow::{Flow, Sending};
+use crate::forecast::Hosts;
 use crate::numbering::Numbering;
-use crate::optimizer::{self, Coflow, Fabric, Group, Grouping};
-use crate::topology::Topology;
+use crate::optimizer::{self, Coflow, Fabric};
 
-/// It borrows nothing, so that a round need not hold up ingest.
 #[derive(Default)]
 pub struct Snapshot {
-    pub(super) hosts: Vec<String>,
-    /// Of each host.
-    pub(super) addresses: Vec<Vec<String>>,
+    pub(super) hosts: Vec<Host>,
     pub(super) coflows: Vec<Coflow>,
     /// By the number that its coflows have.
     pub(super) jobs: FxHashMap<u64, String>,
     /// By a flow's tag.
-    pub(super) details: Vec<Detail>,
+    details: Vec<Detail>,
+    /// The details' words, end to end, which spares each flow its allocations.
+    text: String,
 }
 
-pub(super) struct Detail {
-    pub id: String,
-    pub kind: Kind,
-    pub carrier: Option<Carrier>,
-    /// Where the connection is known, the one address that it leads to.
-    pub peer: Option<String>,
-    /// Whether the topology lacks one of its hosts.
+pub(super) struct Host {
+    pub name: String,
+    /// Unlike its place, this is the same in every round.
+    pub number: u64,
+    /// The topology lacks it.
     pub is_stray: bool,
+    addresses: Vec<String>,
+}
+
+type Words = Range<usize>;
+
+struct Detail {
+    id: Words,
+    kind: Kind,
+    way: Option<Way>,
+}
+
+/// How the sender's kernel knows the flow.
+enum Way {
+    File { name: Words, offset: u64 },
+    Connection { ports: Ports, peer: Words },
 }
 
 /// A number that is the same in every round.
@@ -41,154 +53,77 @@ pub(super) fn number(name: impl Hash) -> u64 {
     FxBuildHasher.hash_one(name)
 }
 
-#[derive(Default)]
-struct Gathering<'a> {
-    coflows: FxHashMap<(&'a str, Group<'a>), Draft<'a>>,
-    /// By job, local flows included.
-    shuffled: FxHashMap<&'a str, f64>,
-}
-
-#[derive(Default)]
-struct Draft<'a> {
-    kind: Kind,
-    coflow: Coflow,
-    open: Vec<Flow<'a>>,
-    /// The last to end on each connection. Its tail may still be in the sender's socket.
-    ended: BTreeMap<([u32; 2], u32), Flow<'a>>,
-}
-
-pub(super) fn take(forecaster: &Forecaster, topology: &Topology, grouping: Grouping) -> (Snapshot, Fabric) {
-    let (mut gathering, mut hosts) = (Gathering::default(), Numbering::default());
-    for host in forecaster.hosts().agents().keys() {
-        hosts.of(host);
+impl Snapshot {
+    /// Keeps what a mark and a row need of the flow, and gives its tag.
+    pub(super) fn describe(&mut self, flow: &Flow<'_>) -> u32 {
+        let way = flow.sending.and_then(|sending| match sending {
+            Sending::From(offset) => Some(Way::File { name: self.keep(flow.src?), offset }),
+            Sending::Anywhere(name) => Some(Way::File { name: self.keep(name), offset: 0 }),
+            Sending::Connection { own_port, peer, peer_port } => {
+                Some(Way::Connection { ports: Ports { own: own_port, peer: peer_port }, peer: self.keep(peer) })
+            }
+        });
+        let id = self.keep(flow.id);
+        self.details.push(Detail { id, kind: flow.kind, way });
+        self.details.len() as u32 - 1
     }
-    forecaster.live_flows(&mut |flow| gathering.add(flow, grouping, &mut hosts));
-    let fabric = Fabric::new(topology, &hosts.names, |name| forecaster.hosts().resolve(name));
-    let (mut snapshot, mut unseen_maps) = (Snapshot::default(), FxHashMap::default());
-    for (id, job) in forecaster.jobs().iter().filter(|(_, job)| !job.about.state().has_ended()) {
-        let (maps, unplaced) = unseen(job, gathering.shuffled.get(id.as_str()).copied().unwrap_or(0.0));
-        let readers = if grouping == Grouping::Job { job.about.reduces.unwrap_or(1) } else { 1 };
-        unseen_maps.insert(id.as_str(), maps.saturating_mul(readers));
-        let job = number(id);
-        snapshot.coflows.extend((unplaced > 0.0).then(|| Coflow { id: job, job, unplaced, ..Coflow::default() }));
-        snapshot.jobs.insert(job, id.clone());
-    }
-    let mut drafts = Vec::from_iter(gathering.coflows);
-    drafts.sort_by_key(|(key, _)| *key);
-    for ((job, group), Draft { kind, mut coflow, open, ended }) in drafts {
-        (coflow.id, coflow.job) = (number((job, group)), number(job));
-        coflow.future_flows += unseen_maps.get(job).filter(|_| kind == Kind::Shuffle).unwrap_or(&0);
-        if open.is_empty() && coflow.future_flows == 0 {
-            // It stays for its bytes sent, so that its job is not taken to be starved.
-            snapshot.coflows.push(coflow);
-            continue;
-        }
-        coflow.past_flows -= ended.len() as u32;
-        for flow in open.iter().chain(ended.values()) {
-            let Some([src, dst]) = ends(flow, &mut hosts) else { continue };
-            coflow.flows.push(optimizer::Flow {
-                tag: snapshot.details.len() as u32,
-                src,
-                dst,
-                reader: reader(flow),
-                left: flow.pending_bytes().max(flow.is_open().into()) as f64,
-                is_mouse: (flow.forecast_bytes as f64) < fabric.mouse_bytes,
-                has_started: flow.state != State::Forecast,
-                ..optimizer::Flow::default()
-            });
-            snapshot.details.push(detail(flow, fabric.is_stray(src) || fabric.is_stray(dst)));
-        }
-        coflow.flows.sort_by_key(|flow| flow.dst);
-        snapshot.coflows.push(coflow);
-    }
-    snapshot.addresses = addresses(forecaster, &mut hosts);
-    snapshot.hosts = hosts.names;
-    (snapshot, fabric)
-}
 
-impl<'a> Gathering<'a> {
-    fn add(&mut self, flow: Flow<'a>, grouping: Grouping, hosts: &mut Numbering) {
-        let is_a_tasks = [flow.src, flow.dst].iter().any(|end| matches!(end, Some(End::Attempt(_))));
-        let Some(job) =
-            flow.job.filter(|_| (is_a_tasks || flow.kind == Kind::Shuffle) && flow.state != State::Cancelled)
-        else {
-            return;
+    fn keep(&mut self, words: impl Display) -> Words {
+        let start = self.text.len();
+        let _ = write!(self.text, "{words}");
+        start..self.text.len()
+    }
+
+    /// A host with no agent has no address, unless that is the name that it goes by.
+    pub(super) fn name_hosts(&mut self, mut numbering: Numbering, known: &Hosts, fabric: &Fabric) {
+        let host = |(at, name): (u32, &String)| Host {
+            name: name.clone(),
+            number: number(name),
+            is_stray: fabric.is_stray(at),
+            addresses: name.parse::<IpAddr>().iter().map(IpAddr::to_string).collect(),
         };
-        if flow.kind == Kind::Shuffle {
-            *self.shuffled.entry(job).or_default() += flow.forecast_bytes as f64;
+        self.hosts = (0..).zip(&numbering.names).map(host).collect();
+        for (name, address) in known.addresses() {
+            self.hosts
+                .get_mut(numbering.of(name) as usize)
+                .into_iter()
+                .for_each(|host| host.addresses.push(address.into()));
         }
-        if flow.is_local() == Some(true) {
-            return;
-        }
-        let coflow = Coflow { arrival: f64::INFINITY, ..Coflow::default() };
-        let new = || Draft { kind: flow.kind, coflow, ..Draft::default() };
-        let draft = self.coflows.entry((job, grouping.coflow_of(&flow))).or_insert_with(new);
-        let known = flow.forecast_us.or(flow.started_us).map_or(f64::INFINITY, |known_us| known_us as f64 / 1e6);
-        draft.coflow.arrival = draft.coflow.arrival.min(known);
-        draft.coflow.sent += flow.observed_bytes.unwrap_or(0) as f64;
-        match ends(&flow, hosts).filter(|_| is_a_tasks) {
-            Some(_) if flow.is_open() => {
-                draft.coflow.is_unmetered |= flow.state == State::Active && flow.observed_bytes.is_none();
-                draft.open.push(flow);
+        self.hosts.iter_mut().for_each(|host| host.addresses.sort());
+    }
+
+    pub(super) fn id(&self, flow: &optimizer::Flow) -> &str {
+        &self.text[self.detail(flow).id.clone()]
+    }
+
+    pub(super) fn kind(&self, flow: &optimizer::Flow) -> Kind {
+        self.detail(flow).kind
+    }
+
+    /// Why it can have no mark, if so.
+    pub(super) fn hindrance(&self, flow: &optimizer::Flow) -> Option<&'static str> {
+        match self.detail(flow).way {
+            None => Some("not marked until its file or connection is known"),
+            Some(Way::File { .. }) if self.hosts[flow.dst as usize].addresses.is_empty() => {
+                Some("not marked, since its receiver has no agent to give its address")
             }
-            Some(ends) => {
-                draft.coflow.past_flows += 1;
-                let connection = (ends, reader(&flow));
-                if draft.ended.get(&connection).is_none_or(|last| last.started_us < flow.started_us) {
-                    draft.ended.insert(connection, flow);
-                }
-            }
-            None => {
-                draft.coflow.unplaced += flow.pending_bytes() as f64;
-                draft.coflow.future_flows += u32::from(flow.is_open());
-            }
+            Some(_) => None,
         }
     }
-}
 
-fn reader(flow: &Flow<'_>) -> u32 {
-    let is_shared = matches!(flow.sending, Some(Sending::Anywhere(_)));
-    (number((flow.job, flow.dst.filter(|_| !is_shared))) >> 32) as u32
-}
-
-fn ends(flow: &Flow<'_>, hosts: &mut Numbering) -> Option<[u32; 2]> {
-    Some([flow.src_host.as_ref()?, flow.dst_host.as_ref()?].map(|host| hosts.of(host)))
-}
-
-/// The maps that have no output yet, and their shuffle: like the others', or before any, as large as the input.
-fn unseen(job: &Job, shuffled: f64) -> (u32, f64) {
-    let seen = job.maps_seen() as u32;
-    let unseen = job.about.maps.filter(|_| job.about.reduces != Some(0)).unwrap_or(0).saturating_sub(seen);
-    match (unseen, seen) {
-        (0, _) => (0, 0.0),
-        (_, 0) => (unseen, job.input_bytes().unwrap_or(0.0)),
-        _ => (unseen, shuffled * f64::from(unseen) / f64::from(seen)),
+    /// For a flow with no hindrance.
+    pub(super) fn mark(&self, flow: &optimizer::Flow, dscp: u8) -> Option<Mark> {
+        let (carrier, peers) = match self.detail(flow).way.as_ref()? {
+            Way::File { name, offset } => {
+                let part = FilePart { name: self.text[name.clone()].to_owned(), offset: *offset };
+                (Carrier::File(part), self.hosts[flow.dst as usize].addresses.clone())
+            }
+            Way::Connection { ports, peer } => (Carrier::Ports(*ports), vec![self.text[peer.clone()].to_owned()]),
+        };
+        Some(Mark { peers, dscp: dscp.into(), carrier: Some(carrier) })
     }
-}
 
-fn detail(flow: &Flow<'_>, is_stray: bool) -> Detail {
-    let (carrier, peer) = match (flow.sending, flow.src) {
-        (Some(Sending::From(offset)), Some(src)) => {
-            (Some(Carrier::File(FilePart { name: src.to_string(), offset })), None)
-        }
-        (Some(Sending::Anywhere(name)), _) => {
-            (Some(Carrier::File(FilePart { name: name.to_owned(), offset: 0 })), None)
-        }
-        (Some(Sending::Connection { own_port, peer, peer_port }), _) => {
-            (Some(Carrier::Ports(Ports { own: own_port, peer: peer_port })), Some(peer.to_owned()))
-        }
-        _ => (None, None),
-    };
-    Detail { id: flow.id.to_string(), kind: flow.kind, carrier, peer, is_stray }
-}
-
-/// A host with no agent has none, unless that is the name that it goes by.
-fn addresses(forecaster: &Forecaster, hosts: &mut Numbering) -> Vec<Vec<String>> {
-    let own = |name: &String| name.parse::<IpAddr>().iter().map(IpAddr::to_string).collect();
-    let mut addresses: Vec<Vec<String>> = hosts.names.iter().map(own).collect();
-    for (host, address) in forecaster.hosts().addresses() {
-        addresses.get_mut(hosts.of(host) as usize).into_iter().for_each(|known| known.push(address.to_owned()));
+    fn detail(&self, flow: &optimizer::Flow) -> &Detail {
+        &self.details[flow.tag as usize]
     }
-    addresses.iter_mut().for_each(|known| known.sort());
-    addresses
 }

@@ -62,6 +62,11 @@ impl Topology {
     pub fn parse(text: &str) -> Result<Self> {
         file::parse(text)
     }
+
+    /// The bandwidth-delay product. A smaller flow is a mouse.
+    pub fn mouse_bytes(&self) -> f64 {
+        self.host_rate.unwrap_or(HOST_RATE) * self.round_trip_seconds
+    }
 }
 
 #[derive(Debug, Default, clap::Args)]

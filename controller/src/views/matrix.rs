@@ -1,6 +1,5 @@
 //! `matrix`: the paper's Algorithm 1, by host, rack or zone.
 
-use std::borrow::Cow;
 use std::cmp::Reverse;
 
 use hadoopwatch_proto::{AreaRow, By, MatrixRow, Question};
@@ -10,6 +9,25 @@ use super::Scope;
 use super::places::UNKNOWN;
 use super::totals::Totals;
 use crate::flow::Grain;
+use crate::numbering::Numbering;
+
+/// The sums for each pair of ends, by their numbers. A source's flows come together, so its own table stays in the cache.
+#[derive(Default)]
+struct Cells {
+    places: Vec<FxHashMap<u32, u32>>,
+    all: Vec<([u32; 2], Totals)>,
+}
+
+impl Cells {
+    fn of(&mut self, pair @ [src, dst]: [u32; 2]) -> &mut Totals {
+        self.places.resize_with(self.places.len().max(src as usize + 1), FxHashMap::default);
+        let place = *self.places[src as usize].entry(dst).or_insert_with(|| {
+            self.all.push((pair, Totals::default()));
+            self.all.len() as u32 - 1
+        });
+        &mut self.all[place as usize].1
+    }
+}
 
 /// Stands for the ends that are not among the busiest.
 const OTHERS: &str = "(others)";
@@ -19,39 +37,44 @@ pub fn is_by_area(question: &Question) -> bool {
 }
 
 pub fn rows(scope: &Scope<'_>) -> Vec<MatrixRow> {
-    let row = |AreaRow { src: src_host, dst: dst_host, forecast_bytes, pending_bytes, observed_bytes, cost }| {
-        MatrixRow { src_host, dst_host, forecast_bytes, pending_bytes, observed_bytes, cost }
-    };
-    areas(scope).into_iter().map(row).collect()
+    let mut rows = Vec::new();
+    areas(scope, &mut |row| rows.push(of_hosts(row)));
+    rows
 }
 
-pub fn areas(scope: &Scope<'_>) -> Vec<AreaRow> {
-    let (by, mut ends, mut cells) = (scope.question.by(), Ends::default(), FxHashMap::<_, Totals>::default());
+pub fn of_hosts(AreaRow { src, dst, forecast_bytes, pending_bytes, observed_bytes, cost }: AreaRow) -> MatrixRow {
+    MatrixRow { src_host: src, dst_host: dst, forecast_bytes, pending_bytes, observed_bytes, cost }
+}
+
+/// A thousand hosts make a million rows, so they are given one by one.
+pub fn areas(scope: &Scope<'_>, each: &mut dyn FnMut(AreaRow)) {
+    let (by, mut ends, mut cells) = (scope.question.by(), Numbering::default(), Cells::default());
     scope.flows(Grain::Bundles, &mut |flow| {
         if let (Some(src), Some(dst), Some(false)) = (&flow.src_host, &flow.dst_host, flow.is_local()) {
             let pair = [src, dst].map(|host| match is_by_area(&scope.question) {
-                true => ends.number(&scope.places().area(host, by).into()),
-                false => ends.number(host),
+                true => ends.of(scope.places().area(host, by)),
+                false => ends.of(host),
             });
-            cells.entry(pair).or_default().add(&flow);
+            cells.of(pair).add(&flow);
         }
     });
-    cells.retain(|_, totals| totals.flows > 0);
-    let names = ends.shown(&cells, scope.question.top);
+    let names = shown(&ends.names, &cells, scope.question.top);
     let mut order: Vec<&str> = names.clone();
     order.sort_unstable_by_key(|name| (*name == OTHERS, *name));
     let ranks: FxHashMap<&str, u32> = order.iter().copied().zip(0..).collect();
     let ranks: Vec<u32> = names.iter().map(|name| ranks[name]).collect();
     // Only what leaves a known place for another is paid for.
-    let is_paid = |[src, dst]: [usize; 2]| src != dst && ends.names[src] != UNKNOWN && ends.names[dst] != UNKNOWN;
-    let mut cells: Vec<_> =
-        cells.into_iter().map(|(pair, totals)| (pair.map(|end| ranks[end]), is_paid(pair), totals)).collect();
-    cells.sort_unstable_by_key(|(pair, ..)| *pair);
-    let rows = cells.chunk_by(|one, next| one.0 == next.0).map(|alike| {
-        let totals = alike.iter().map(|(.., totals)| *totals).fold(Totals::default(), Totals::plus);
-        let paid = alike.iter().filter(|(_, is_paid, _)| *is_paid).map(|(.., totals)| totals.whole_bytes() as f64);
-        let [src, dst] = alike[0].0.map(|rank| order[rank as usize].to_owned());
-        AreaRow {
+    let is_paid = |pair: &[u32; 2]| pair[0] != pair[1] && pair.iter().all(|end| ends.names[*end as usize] != UNKNOWN);
+    let rank = |pair: &[u32; 2]| u64::from(ranks[pair[0] as usize]) << 32 | u64::from(ranks[pair[1] as usize]);
+    let mut sorted: Vec<_> =
+        cells.all.iter().filter(|cell| cell.1.flows > 0).map(|cell| (rank(&cell.0), cell)).collect();
+    sorted.sort_unstable_by_key(|(rank, _)| *rank);
+    for alike in sorted.chunk_by(|one, next| one.0 == next.0) {
+        let parts = || alike.iter().map(|(_, cell)| *cell);
+        let totals = parts().map(|(_, totals)| *totals).fold(Totals::default(), Totals::plus);
+        let paid = parts().filter(|(pair, _)| is_paid(pair)).map(|(_, totals)| totals.whole_bytes() as f64);
+        let [src, dst] = alike[0].1.0.map(|end| names[end as usize].to_owned());
+        each(AreaRow {
             src,
             dst,
             forecast_bytes: totals.forecast_bytes,
@@ -61,38 +84,21 @@ pub fn areas(scope: &Scope<'_>) -> Vec<AreaRow> {
                 .question
                 .price_per_gb
                 .and_then(|price| Some(paid.reduce(|sum, bytes| sum + bytes)? / 1e9 * price)),
-        }
-    });
-    rows.collect()
+        });
+    }
 }
 
-/// Numbers the hosts or areas, so that a pair is cheap to look up.
-#[derive(Default)]
-struct Ends<'a> {
-    names: Vec<Cow<'a, str>>,
-    numbers: FxHashMap<Cow<'a, str>, usize>,
-}
-
-impl<'a> Ends<'a> {
-    #[expect(clippy::ptr_arg, reason = "a borrowed name is kept as it is")]
-    fn number(&mut self, name: &Cow<'a, str>) -> usize {
-        self.numbers.get(&**name).copied().unwrap_or_else(|| {
-            self.numbers.insert(name.clone(), self.names.len());
-            self.names.push(name.clone());
-            self.names.len() - 1
-        })
-    }
-
-    /// The name under which each is shown: its own, if it is among the `top` by pending and then by all bytes.
-    fn shown(&self, cells: &FxHashMap<[usize; 2], Totals>, top: Option<u32>) -> Vec<&str> {
-        let mut names: Vec<&str> = self.names.iter().map(|name| &**name).collect();
-        if let Some(top) = top {
-            let mut loads = vec![Totals::default(); names.len()];
-            cells.iter().for_each(|(pair, totals)| pair.iter().for_each(|end| loads[*end] = loads[*end].plus(*totals)));
-            let mut busiest: Vec<usize> = (0..names.len()).collect();
-            busiest.sort_by_key(|end| (Reverse((loads[*end].pending_bytes, loads[*end].whole_bytes())), names[*end]));
-            busiest.into_iter().skip(top as usize).for_each(|end| names[end] = OTHERS);
+/// The name under which each end is shown: its own, if it is among the `top` by pending and then by all bytes.
+fn shown<'a>(ends: &'a [String], cells: &Cells, top: Option<u32>) -> Vec<&'a str> {
+    let mut names: Vec<&str> = ends.iter().map(String::as_str).collect();
+    if let Some(top) = top {
+        let mut loads = vec![Totals::default(); names.len()];
+        for (pair, totals) in &cells.all {
+            pair.iter().for_each(|end| loads[*end as usize] = loads[*end as usize].plus(*totals));
         }
-        names
+        let mut busiest: Vec<usize> = (0..names.len()).collect();
+        busiest.sort_by_key(|end| (Reverse((loads[*end].pending_bytes, loads[*end].whole_bytes())), names[*end]));
+        busiest.into_iter().skip(top as usize).for_each(|end| names[end] = OTHERS);
     }
+    names
 }

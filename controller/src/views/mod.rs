@@ -49,7 +49,7 @@ pub fn check(question: &Question) -> Result<()> {
     Ok(())
 }
 
-/// Gives the rows one by one. Those of `flows` are never all in memory.
+/// Gives the rows one by one. Those of `flows` and `matrix` are never all in memory.
 pub fn answer(scope: &Scope<'_>, each: &mut dyn FnMut(Cells)) {
     fn all<T>(rows: Vec<T>, wrap: fn(T) -> Cells, each: &mut dyn FnMut(Cells)) {
         rows.into_iter().map(wrap).for_each(each);
@@ -61,8 +61,8 @@ pub fn answer(scope: &Scope<'_>, each: &mut dyn FnMut(Cells)) {
     let each = &mut |cells| room.next().map(|_| each(cells)).unwrap_or(());
     match question.view() {
         View::Flows => scope.flows(Grain::Flows, &mut |flow| each(Cells::Flow(flows::row(&flow)))),
-        View::Matrix if matrix::is_by_area(question) => all(matrix::areas(scope), Cells::Area, each),
-        View::Matrix => all(matrix::rows(scope), Cells::Matrix, each),
+        View::Matrix if matrix::is_by_area(question) => matrix::areas(scope, &mut |row| each(Cells::Area(row))),
+        View::Matrix => matrix::areas(scope, &mut |row| each(Cells::Matrix(matrix::of_hosts(row)))),
         View::Coflows => all(coflows::rows(scope), Cells::Coflow, each),
         View::Jobs => all(jobs::rows(scope), Cells::Job, each),
         View::Accuracy => all(accuracy::rows(scope), Cells::Accuracy, each),

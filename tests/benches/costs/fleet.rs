@@ -20,7 +20,8 @@ use crate::gauge::{self, megabytes, seconds, table};
 const TASKS_PER_AGENT: u32 = 30;
 const SECONDS: f64 = 8.0;
 /// Of the real job's pace.
-const PACES: [f64; 5] = [0.0, 0.01, 0.05, 0.2, 1.0];
+const PACES: [f64; 4] = [0.0, 0.05, 0.2, 1.0];
+const FLOOD_PER_AGENT: usize = 100;
 const TICK: Duration = Duration::from_millis(5);
 
 struct Fleet<'a> {
@@ -51,9 +52,9 @@ pub fn run() -> String {
                 bars.extend((pace == PACES[1]).then(|| (format!("{tasks} tasks"), cpu, resident)));
             }
             fleet.settle(&controller).await;
-            let scrapes = scrapes(&controller);
+            let (scrapes, flood) = (scrapes(&controller), fleet.flood(&controller).await);
             let dropped = fleet.sent - controller.metric("hadoopwatch_events_total").unwrap();
-            rows.push(format!("{scrapes}; {dropped} of {} events were dropped", fleet.sent));
+            rows.push(format!("{scrapes}.\n  {flood}. {dropped} of {} events were dropped", fleet.sent));
         });
     }
     let names: Vec<String> = bars.iter().map(|(name, ..)| name.clone()).collect();
@@ -63,7 +64,7 @@ pub fn run() -> String {
     ];
     charts::bars(
         &xtask::bench::figure("controller"),
-        "One controller, at a hundredth of the lab's pace",
+        "One controller, at a twentieth of the lab's pace",
         "% of a core, and 100 MB",
         &names,
         &series,
@@ -71,7 +72,7 @@ pub fn run() -> String {
     .unwrap();
     let (scrapes, rows): (Vec<_>, _) = rows.into_iter().partition(|row| row.starts_with("/metrics"));
     let header = "agents | tasks | pace | events/s offered | sent | messages/s | % of a core | s behind | MB";
-    format!("{}\n\nWith 1,000 agents, {}.\nWith 10,000, {}.", table(header, rows), scrapes[0], scrapes[1])
+    format!("{}\n\n- With 1,000 agents, {}.\n- With 10,000, {}.", table(header, rows), scrapes[0], scrapes[1])
 }
 
 /// The scrape that starts a pass over the flows, and the time until that pass is served.
@@ -141,13 +142,23 @@ impl<'a> Fleet<'a> {
         self.agents[agent as usize].send(Batch { events }).await.unwrap();
     }
 
-    /// Sends up to `most` events that are due, each agent's in one message, and says whether more are. A copy that
-    /// ends gives way to a new one.
+    /// Sends up to `most` events that are due, each agent's in one message, and says whether more are.
     async fn play(&mut self, most: usize) -> bool {
+        for (agent, events) in self.take(most) {
+            self.send(agent, events).await;
+        }
+        self.is_due()
+    }
+
+    fn is_due(&self) -> bool {
+        self.due.peek().is_some_and(|next| next.0.0 <= self.job_time_us)
+    }
+
+    /// By agent. A copy that ends gives way to a new one.
+    fn take(&mut self, most: usize) -> HashMap<u32, Vec<Event>> {
         let (mut batches, now_us): (HashMap<u32, Vec<Event>>, _) = (HashMap::new(), now_us());
-        let is_due = |fleet: &Self| fleet.due.peek().is_some_and(|next| next.0.0 <= fleet.job_time_us);
         for _ in 0..most {
-            let Some(Reverse((due_us, copy, step))) = is_due(self).then(|| self.due.pop()).flatten() else { break };
+            let Some(Reverse((due_us, copy, step))) = self.is_due().then(|| self.due.pop()).flatten() else { break };
             let (agent, event) = self.job.cast(step, copy, self.agents.len() as u32, now_us);
             batches.entry(agent).or_default().push(event);
             let next = if step + 1 < self.job.events.len() {
@@ -158,21 +169,43 @@ impl<'a> Fleet<'a> {
             };
             self.due.push(Reverse(next));
         }
+        batches
+    }
+
+    /// Sends events that were made beforehand, a message for each agent, as fast as they are taken.
+    async fn flood(&mut self, controller: &Daemon) -> String {
+        self.job_time_us = i64::MAX;
+        let batches = self.take(FLOOD_PER_AGENT * self.agents.len());
+        let (began, sent, before) = (Instant::now(), self.sent, cpu_seconds(controller));
         for (agent, events) in batches {
             self.send(agent, events).await;
         }
-        is_due(self)
+        let (mut cpu, mut elapsed) = (before, 0.0);
+        // It has caught up when it has been all but idle for a while.
+        while began.elapsed().as_secs_f64() < elapsed + 0.3 {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            if cpu_seconds(controller) > cpu + 0.015 {
+                (cpu, elapsed) = (cpu_seconds(controller), began.elapsed().as_secs_f64());
+            }
+        }
+        let events = (self.sent - sent) as f64;
+        self.settle(controller).await;
+        format!(
+            "In a flood it took {:.0} events a second, at {:.1} µs of CPU each",
+            events / elapsed,
+            1e6 * (cpu - before) / events
+        )
     }
 
     /// Waits until the controller has all that was sent, which a last heartbeat from each agent shows.
     async fn settle(&mut self, controller: &Daemon) {
-        let mark = self.sent;
+        let stamp = self.sent;
         for agent in 0..self.agents.len() as u32 {
-            let heartbeat = Heartbeat { problems: [("line".to_owned(), mark)].into(), ..Heartbeat::default() };
-            self.send(agent, vec![Event { sequence: mark, ..event(agent, Fact::Heartbeat(heartbeat)) }]).await;
+            let heartbeat = Heartbeat { problems: [("line".to_owned(), stamp)].into(), ..Heartbeat::default() };
+            self.send(agent, vec![Event { sequence: stamp, ..event(agent, Fact::Heartbeat(heartbeat)) }]).await;
         }
         tokio::time::sleep(Duration::from_millis(500)).await;
-        while controller.ask("status").iter().any(|row| row["bad_lines"] != mark) {
+        while controller.ask("status").iter().any(|row| row["bad_lines"] != stamp) {
             tokio::time::sleep(Duration::from_millis(500)).await;
         }
     }

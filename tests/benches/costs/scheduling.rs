@@ -2,7 +2,7 @@
 
 use hadoopwatch::forecast::Forecaster;
 use hadoopwatch::optimizer::{Grouping, PolicyName, TAIL};
-use hadoopwatch::steering::{Mode, Setup, Steering, Wishes};
+use hadoopwatch::steering::{Mode, Plan, Setup, Steering, Wishes};
 use hadoopwatch::topology::{DscpOptions, Topology};
 use hadoopwatch_proto::now_us;
 use hadoopwatch_proto::recording::Entry;
@@ -14,7 +14,7 @@ use crate::gauge::{median, seconds, table};
 const REDUCERS: u32 = 4;
 
 pub fn run() -> String {
-    let header = "coflows and hosts | flows in each | ms with ingest held | to gather | to decide and mark | in all";
+    let header = "coflows and hosts | flows in each | ms with ingest held | to gather | to decide | in all | to write out all marks";
     table(header, [(100, 12), (1000, 1), (1000, 12)].map(measure))
 }
 
@@ -38,17 +38,18 @@ fn measure((count, maps): (u32, u32)) -> String {
     events.into_iter().for_each(|event| forecaster.handle(&Entry { received_us: now_us(), event }));
 
     let (mut steering, wishes) = (Steering::new(&setup).unwrap(), Wishes { mode: Mode::On, ..Wishes::default() });
-    let rounds = [(); 21].map(|()| {
+    let (mut plan, hosts) = (Plan::default(), (0..count).map(host).collect::<Vec<_>>());
+    let rounds = [(); 101].map(|()| {
         let (mut snapshot, mut gathered) = (None, None);
         let held = seconds(|| snapshot = Some(forecaster.clone()));
         let gathering = seconds(|| gathered = Some(setup.gather(&snapshot.unwrap())));
-        let deciding = seconds(|| {
-            assert!(
-                steering.round(&setup, gathered.unwrap(), &wishes, 0.0).marked_flows() as u32 > count * maps * 9 / 10
-            );
-        });
-        [held, gathering, deciding, held + gathering + deciding]
+        // That includes the end of the last round's plan.
+        let deciding = seconds(|| plan = steering.round(&setup, gathered.unwrap(), &wishes, 0.0));
+        let marks = || hosts.iter().map(|host| plan.marks(host).len() as u32).sum::<u32>();
+        let writing = seconds(|| assert!(marks() > count * maps * 9 / 10));
+        [held, gathering, deciding, held + gathering + deciding, writing]
     });
-    let [held, gathering, deciding, all] = [0, 1, 2, 3].map(|part| 1e3 * median(&rounds.map(|round| round[part])));
-    format!("{count} | {maps} | {held:.2} | {gathering:.1} | {deciding:.1} | {all:.1}")
+    let [held, gathering, deciding, all, writing] =
+        [0, 1, 2, 3, 4].map(|part| 1e3 * median(&rounds.map(|round| round[part])));
+    format!("{count} | {maps} | {held:.2} | {gathering:.1} | {deciding:.1} | {all:.1} | {writing:.1}")
 }

@@ -133,6 +133,7 @@ fn groups(
 /// Spreads a coflow over the spines, so that it can use them all. Ties go to the spine with the least that is more
 /// urgent, since less urgent traffic will yield.
 fn route(router: &mut Router<'_>, coflow: &mut Coflow) {
+    router.next_coflow();
     let (coflow, flows) = (coflow.id, &mut coflow.flows);
     let (mut movable, fixed): (Vec<_>, Vec<_>) = flows.iter_mut().partition(|flow| flow.is_movable());
     fixed.iter().for_each(|flow| router.reserve(coflow, flow));
