@@ -20,7 +20,7 @@ impl Cues {
         for (cue, offset) in cues.iter().flat_map(|cue| (0..STRIDE).map(move |offset| (cue, offset))) {
             let rarest = cue.as_bytes().windows(GRAM).skip(offset).step_by(STRIDE).max_by_key(|gram| rarity(gram))?;
             let (word, bits) = place(rarest.iter().rev().fold(0, |gram, byte| gram << 8 | u64::from(*byte)));
-            filter[word] |= bits;
+            bits.iter().for_each(|bit| filter[word] |= 1 << bit);
         }
         Some(Self(filter))
     }
@@ -38,16 +38,16 @@ impl Cues {
         line.into_iter().any(|next| {
             pair = pair >> 32 | u64::from(next) << 32;
             let (word, bits) = place(pair);
-            self.0[word] & bits == bits
+            bits.iter().all(|bit| self.0[word] >> bit & 1 != 0)
         })
     }
 }
 
 /// The word of the filter and the bits in it, for the gram in the low bytes.
 #[inline(always)]
-fn place(gram: u64) -> (usize, u64) {
+fn place(gram: u64) -> (usize, [u64; 3]) {
     let hash = (gram << 8).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    ((hash >> 56) as usize, 1 << (hash >> 50 & 63) | 1 << (hash >> 44 & 63) | 1 << (hash >> 38 & 63))
+    ((hash >> 56) as usize, [hash >> 50 & 63, hash >> 44 & 63, hash >> 38 & 63])
 }
 
 /// Other lines share a cue's single words, and more seldom the joints between them.

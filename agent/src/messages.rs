@@ -52,7 +52,7 @@ impl<L> Table<L> {
         let (text, mut cue) = (String::from_utf8_lossy(line), "");
         for found in self.cues.find_overlapping_iter(line) {
             let (message, pattern) = &self.messages[found.pattern().as_usize()];
-            let pattern = pattern.get_or_init(|| Regex::new(message.pattern).expect("a valid pattern"));
+            let pattern = pattern.get_or_init(|| Regex::new(&narrowed(message.pattern)).expect("a valid pattern"));
             if let Some(facts) = pattern.captures(&text).and_then(|parts| (message.facts)(&parts, log)) {
                 return Ok(facts);
             }
@@ -60,6 +60,11 @@ impl<L> Table<L> {
         }
         Err(NotUnderstood(cue))
     }
+}
+
+/// Ids and numbers are ASCII. Unicode's letters and digits would make each automaton hundreds of times larger.
+fn narrowed(pattern: &str) -> String {
+    pattern.replace(r"\d", "[0-9]").replace(r"\w", "[0-9A-Za-z_]")
 }
 
 #[cfg(test)]

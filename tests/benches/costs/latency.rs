@@ -2,7 +2,8 @@
 
 use std::fs::{self, File};
 use std::io::{BufReader, Write};
-use std::time::Duration;
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
 
 use hadoopwatch_proto::recording::Reader;
 use hadoopwatch_proto::{Fact, now_us};
@@ -11,19 +12,39 @@ use hadoopwatch_tests::synthetic::{index, index_path};
 
 use crate::gauge::{self, quantile, table};
 
-const ROUNDS: usize = 2;
+const ROUNDS: usize = 4;
 const MAPS: usize = 250;
 const GAP: Duration = Duration::from_millis(10);
+const BARE: &str = "three bare threads";
 
 pub fn run() -> String {
-    let mut backends = [("ebpf", Vec::new()), ("inotify", Vec::new())];
+    let mut backends = [("ebpf", Vec::new()), ("inotify", Vec::new()), (BARE, Vec::new())];
     for _ in 0..ROUNDS {
-        backends.iter_mut().for_each(|(backend, millis)| millis.extend(round(backend)));
+        for (backend, millis) in &mut backends {
+            millis.extend(if *backend == BARE { bare() } else { round(backend) });
+        }
     }
     let row = |(backend, millis): (&str, Vec<f64>)| {
         format!("{backend} | {} | {:.2} | {:.2}", millis.len(), quantile(&millis, 0.5), quantile(&millis, 0.99))
     };
     table("backend | indexes | median ms | p99 ms", backends.map(row))
+}
+
+/// What the machine takes to wake as many threads in turn as an index does: the watcher, the uplink and the controller.
+fn bare() -> Vec<f64> {
+    let (start, mut last) = mpsc::channel::<Instant>();
+    for _ in 0..2 {
+        let (next, receiver) = mpsc::channel();
+        let earlier = std::mem::replace(&mut last, receiver);
+        std::thread::spawn(move || earlier.iter().try_for_each(|began| next.send(began)));
+    }
+    let end = std::thread::spawn(move || last.iter().map(|began| 1e3 * began.elapsed().as_secs_f64()).collect());
+    for _ in 0..MAPS {
+        std::thread::sleep(GAP);
+        start.send(Instant::now()).unwrap();
+    }
+    drop(start);
+    end.join().unwrap()
 }
 
 fn round(backend: &str) -> Vec<f64> {
