@@ -99,7 +99,7 @@ mod tests {
     }
 
     #[test]
-    fn a_marked_line_in_another_form_is_reported_and_any_other_is_passed_over() {
+    fn a_cued_line_in_another_form_is_reported_and_any_other_is_passed_over() {
         assert_eq!(parse(&PLACED[..80]), Err(NotUnderstood("using containerId:")));
         assert_eq!(parse("Progress of TaskAttempt attempt_1_0002_m_000003_0 is : 0.0"), Ok(vec![]));
     }
