@@ -12,14 +12,17 @@ use aya_ebpf::programs::TracePointContext;
 use hadoopwatch_ebpf::{CAST_CALL, Settings};
 use zerocopy::IntoBytes;
 
+/// The loader replaces the zeros. It is `mut` so that the compiler does not fold them in, and in a read-only section so
+/// that the verifier knows the values.
 #[unsafe(no_mangle)]
+#[unsafe(link_section = ".rodata.settings")]
 // SAFETY: all zeros is a valid `Settings`, which holds integers only.
-static SETTINGS: Settings = unsafe { core::mem::zeroed() };
+static mut SETTINGS: Settings = unsafe { core::mem::zeroed() };
 
 #[inline(always)]
 pub fn settings() -> &'static Settings {
-    // The loader replaces the zeros, so the compiler must not fold them in.
-    core::hint::black_box(&SETTINGS)
+    // SAFETY: the kernel freezes the section before any program runs.
+    unsafe { (&raw const SETTINGS).as_ref_unchecked() }
 }
 
 /// `T` is an integer, or up to sixteen bytes. From Linux 6.2 on this is a plain load, which is many times quicker.

@@ -15,9 +15,11 @@ use hadoopwatch_proto::{Carrier, FilePart, Mark};
 use hadoopwatch_tests::fixture::Fixture;
 use hadoopwatch_tests::synthetic::{sink, write};
 
-use crate::gauge::{self, median, seconds, spread, table};
+use crate::gauge::{self, median, quantile, seconds, spread, table};
 
-const ROUNDS: usize = 15;
+const ROUNDS: usize = 20;
+/// Rounds of which only an arm's quickest counts.
+const SET: usize = 4;
 const TRIES: usize = 11;
 const ARMS: [&str; 4] = ["none", "empty", "ebpf", "inotify"];
 const LINE: &[u8] =
@@ -54,6 +56,7 @@ pub fn run() -> String {
             .for_each(|(call, nanos)| call[arm].push(nanos));
     }
     let rows = CALLS.iter().zip(times).enumerate().map(|(at, (call, arms))| {
+        let arms: Vec<Vec<f64>> = arms.iter().map(|rounds| quickest(rounds)).collect();
         let added =
             |arm: usize| arms[arm].iter().zip(&arms[0]).map(|(with, without)| with - without).collect::<Vec<_>>();
         let baseline = if at < APPENDS { 3 } else { 1 };
@@ -69,6 +72,11 @@ pub fn run() -> String {
     });
     let calls = table("call | ns alone | baseline | ns that it adds | ns that we add | ratio", rows);
     format!("{calls}\n\nRecords from the unwatched file: {stray}.\n\n{}", sendfile(home.path()))
+}
+
+/// The least time in each set. A virtual machine's neighbours slow it for seconds on end, by more than we add to a call.
+fn quickest(rounds: &[f64]) -> Vec<f64> {
+    rounds.chunks(SET).map(|set| quantile(set, 0.0)).collect()
 }
 
 /// The median of several tries, in nanoseconds a call.
@@ -130,37 +138,37 @@ fn unwatched(path: &Path) -> [f64; 5] {
 fn sendfile(home: &Path) -> String {
     const BYTES: u64 = 64 << 20;
     let (data, socket) = (write(home.join("watched/blk_7"), vec![7; BYTES as usize]), sink("127.0.0.1").0);
-    let rate = |piece: usize| {
+    let nanos = |piece: usize| {
         let once = || {
             let (file, mut offset) = (File::open(&data).unwrap(), 0);
             while offset < BYTES {
                 rustix::fs::sendfile(&socket, &file, Some(&mut offset), piece).unwrap();
             }
         };
-        BYTES as f64 / each(1, || seconds(once))
+        each(1, || seconds(once))
     };
     let (pieces, mut rounds) =
         ([("64 KiB, as from a DataNode", 64 << 10), ("the whole file, as in a shuffle", BYTES as usize)], Vec::new());
     for _ in 0..ROUNDS {
-        let without = pieces.map(|(_, piece)| rate(piece));
-        let empty = attach_empty().map(|_programs| pieces.map(|(_, piece)| rate(piece))).unwrap();
+        let without = pieces.map(|(_, piece)| nanos(piece));
+        let empty = attach_empty().map(|_programs| pieces.map(|(_, piece)| nanos(piece))).unwrap();
         let mut probes = Probes::attach(&wanted(), 1 << 20, true).unwrap();
         probes.watch(&Root::open(&home.join("watched")).unwrap()).unwrap();
         let carrier = Some(Carrier::File(FilePart { name: "blk_7".into(), offset: 0 }));
         let mut marker = probes.mark(&["lo".into()]).unwrap();
         let with = pieces.map(|(_, piece)| {
             marker.replace(&[Mark { peers: vec!["127.0.0.1".into()], dscp: 5, carrier: carrier.clone() }]).unwrap();
-            rate(piece)
+            nanos(piece)
         });
         assert!(!probes.wait(Duration::ZERO).unwrap().is_empty());
         rounds.push([without, empty, with]);
     }
     let rows = pieces.iter().enumerate().map(|(at, (name, _))| {
-        let alone: Vec<f64> = rounds.iter().map(|round| 8.0 * round[0][at]).collect();
+        let arms = [0, 1, 2].map(|arm| quickest(&rounds.iter().map(|round| round[arm][at]).collect::<Vec<_>>()));
         let share = |arm: usize| {
-            spread(&rounds.iter().map(|round| 100.0 * round[arm][at] / round[0][at]).collect::<Vec<_>>(), 1)
+            spread(&arms[arm].iter().zip(&arms[0]).map(|(with, without)| 100.0 * without / with).collect::<Vec<_>>(), 1)
         };
-        format!("{name} | {:.0} | {} | {}", median(&alone), share(1), share(2))
+        format!("{name} | {:.0} | {} | {}", 8.0 * BYTES as f64 / median(&arms[0]), share(1), share(2))
     });
     table("each sendfile takes | Gb/s with no agent | % of that, with empty programs | watched and marked", rows)
 }
