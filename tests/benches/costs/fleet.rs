@@ -180,7 +180,7 @@ impl<'a> Fleet<'a> {
         for (agent, events) in batches {
             self.send(agent, events).await;
         }
-        let (mut cpu, mut elapsed) = (before, 0.0);
+        let (mut cpu, mut elapsed) = (cpu_seconds(controller), began.elapsed().as_secs_f64());
         // It has caught up when it has been all but idle for a while.
         while began.elapsed().as_secs_f64() < elapsed + 0.3 {
             tokio::time::sleep(Duration::from_millis(50)).await;
