@@ -14,6 +14,8 @@ use crate::workload::SHORT_TERASORT;
 use crate::{setup, trial};
 
 const SAMPLES: &str = "/run/lab/perf.data";
+/// The kernel's functions that run only because a syscall is traced. Which of them are inlined varies.
+const TRACING: [&str; 4] = ["syscall_trace_enter", "syscall_exit_work", "trace_syscall_", "perf_syscall_"];
 
 pub fn run(pairs: u32) -> Result<String> {
     setup::programs(&[("perf", "linux-perf")])?;
@@ -70,9 +72,7 @@ fn shares(lab: &mut Lab) -> Result<[f64; 2]> {
     job(lab)?;
     perf.wait()?;
     let samples = lab.on(MASTER, "perf").args(["script", "--input", SAMPLES, "--fields", "comm,ip,sym"]).text()?;
-    let is_tracing = |sample: &str| {
-        ["syscall_trace_enter", "syscall_exit_work", "perf_syscall_"].iter().any(|frame| sample.contains(frame))
-    };
+    let is_tracing = |sample: &str| TRACING.iter().any(|frame| sample.contains(frame));
     let (mut own, mut probes, mut others) = (0.0, 0.0, 0.0);
     for sample in samples.split("\n\n").map(str::trim_start) {
         let is_own = ["hadoopwatch", "watcher"].iter().any(|thread| sample.starts_with(thread));
