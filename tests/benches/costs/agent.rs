@@ -49,11 +49,9 @@ pub fn run() -> String {
     let costs = ARMS.map(|(backend, tasks)| measure(&activity, backend, tasks));
     let column = |name: &str, value: fn(&Cost) -> f64| Series::new(name, costs[..2].iter().map(value));
     let names: Vec<String> = ARMS[..2].iter().map(|(_, tasks)| format!("{tasks} tasks")).collect();
-    let series = [
-        column("CPU with the probes, % of a core", |cost| cost.own + cost.writers),
-        column("resident MB", |cost| cost.resident_mb),
-    ];
-    charts::bars(&xtask::bench::figure("agent"), "One agent", "% of a core, and MB", &names, &series).unwrap();
+    let series = [column("CPU, %", |cost| cost.own + cost.writers), column("memory, MB", |cost| cost.resident_mb)];
+    charts::bars(&xtask::bench::figure("agent"), "One agent, with its probes", "% of a core, and MB", &names, &series)
+        .unwrap();
     let row = |((backend, tasks), Cost { acts_per_s, events_per_s, own, writers, resident_mb })| {
         format!(
             "{backend} | {tasks} | {acts_per_s:.0} | {events_per_s:.0} | {own:.2} | {writers:.2} | {:.2} | {resident_mb:.1}",

@@ -59,8 +59,8 @@ pub fn run() -> String {
     }
     let names: Vec<String> = bars.iter().map(|(name, ..)| name.clone()).collect();
     let series = [
-        Series::new("CPU, % of a core", bars.iter().map(|bar| bar.1)),
-        Series::new("resident memory, 100 MB", bars.iter().map(|bar| bar.2 / 100.0)),
+        Series::new("CPU, %", bars.iter().map(|bar| bar.1)),
+        Series::new("memory, 100 MB", bars.iter().map(|bar| bar.2 / 100.0)),
     ];
     charts::bars(
         &xtask::bench::figure("controller"),
