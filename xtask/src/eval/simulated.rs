@@ -10,7 +10,7 @@ use fastrand::Rng;
 use serde_json::Value;
 
 use crate::judge::report::table;
-use crate::shell::{Run, step, target};
+use crate::shell::{Run, release, step, target, workspace};
 
 const POLICIES: [&str; 7] = ["fair", "fifo", "aalo", "paper", "sebf", "sincronia", "default"];
 const PORT_RATE: &str = "--port-rate 131072000";
@@ -75,7 +75,7 @@ fn children_seconds() -> Result<f64> {
 }
 
 fn simulate(case: &Case, policy: &str, queues: &str) -> Result<Value> {
-    let mut command = Command::new(target().join("release/hadoopwatch"));
+    let mut command = Command::new(release().join("hadoopwatch"));
     command.args(["simulate", "--summary", "--output", "json", "--policy", policy, "--trace"]).arg(&case.trace);
     command.args(case.options.split_whitespace().chain(queues.split_whitespace()));
     Ok(serde_json::from_str(&step(&format!("{}: {policy} {queues}", case.title), || command.text())?)?)
@@ -125,7 +125,7 @@ fn cases() -> Result<[Case; 5]> {
         Case {
             title: "Recorded TeraSort",
             about: "The built-in recording of one real job, with its imports and exports, on one switch at 8 Mb/s.",
-            trace: crate::shell::workspace().join("controller/sample/terasort.jsonl"),
+            trace: workspace().join("controller/sample/terasort.jsonl"),
             options: "--port-rate 1000000".to_owned(),
         },
     ])
