@@ -2,13 +2,12 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
-use std::ops::RangeInclusive;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
+use hadoopwatch_proto::Question;
 use hadoopwatch_proto::recording::{self, Entry, Reader};
-use hadoopwatch_proto::{Fact, Question};
 
 use crate::forecast::{Forecaster, RETAIN};
 use crate::question::local;
@@ -35,9 +34,17 @@ impl Input {
 
     /// Gives each entry. A damaged line is named on stderr and passed over.
     pub fn replay(self, each: &mut impl FnMut(Entry)) -> Result<()> {
-        for entry in Reader::new(self.content) {
+        self.replay_into(&mut Span::default(), each)
+    }
+
+    fn replay_into(self, span: &mut Span, each: &mut impl FnMut(Entry)) -> Result<()> {
+        let mut reader = Reader::new(self.content);
+        while let Some(entry) = reader.next() {
             match entry {
-                Ok(entry) => each(entry),
+                Ok(entry) => {
+                    span.cover(entry.received_us.max(reader.whole_from_us().unwrap_or(i64::MIN)));
+                    each(entry);
+                }
                 Err(error @ recording::Error::Line(..)) => {
                     eprintln!("warning: {}: {}; the line is left out", self.name, error.to_string().escape_debug());
                 }
@@ -57,10 +64,8 @@ pub fn fill(
     retain: Duration,
 ) -> Result<Forecaster> {
     let (at_us, horizon_us) = (question.at_us, question.at_us.into_iter().chain(question.since_us).min());
-    let (mut first_us, mut last_us, mut expired_us) = (i64::MAX, i64::MIN, i64::MIN);
+    let (mut span, mut expired_us) = (Span::default(), i64::MIN);
     let mut handle = |entry: Entry| {
-        first_us = first_us.min(if is_timeless(&entry) { i64::MAX } else { entry.received_us });
-        last_us = last_us.max(entry.received_us);
         if at_us.is_none_or(|at_us| entry.received_us <= at_us) {
             forecaster.handle(&entry);
         }
@@ -69,53 +74,65 @@ pub fn fill(
             forecaster.expire(expired_us, retain);
         }
     };
-    inputs.into_iter().try_for_each(|input| input.replay(&mut handle))?;
+    inputs.into_iter().try_for_each(|input| input.replay_into(&mut span, &mut handle))?;
     if let Some(at_us) = at_us {
-        require_within(&(first_us..=last_us), at_us)?;
+        span.require(at_us)?;
         forecaster.expire(at_us, retain);
     }
     Ok(forecaster)
 }
 
-/// Every segment repeats these, however old they are, so they do not say when it begins.
-fn is_timeless(entry: &Entry) -> bool {
-    matches!(entry.event.fact, Some(Fact::Node(_) | Fact::Rack(_)))
+/// The time of which the recordings have every event. What a segment has carried over from before it does not count.
+struct Span {
+    first_us: i64,
+    last_us: i64,
 }
 
-fn require_within(span: &RangeInclusive<i64>, time_us: i64) -> Result<()> {
-    if span.is_empty() {
-        bail!("the recording has no events");
-    } else if !(*span.start()..=span.end().saturating_add(TAIL_US)).contains(&time_us) {
-        // Rounded so that both ends can be asked for.
-        let [from, to] = [span.start().saturating_add(999_999), *span.end()].map(local);
-        bail!("the recording is from {from} to {to}, and has nothing at {}", local(time_us));
+impl Default for Span {
+    fn default() -> Self {
+        Self { first_us: i64::MAX, last_us: i64::MIN }
     }
-    Ok(())
+}
+
+impl Span {
+    fn cover(&mut self, time_us: i64) {
+        (self.first_us, self.last_us) = (self.first_us.min(time_us), self.last_us.max(time_us));
+    }
+
+    fn require(&self, time_us: i64) -> Result<()> {
+        ensure!(self.first_us <= self.last_us, "the recording has no events");
+        // Rounded so that both ends can be asked for.
+        let [from, to] = [self.first_us.saturating_add(999_999), self.last_us].map(local);
+        let is_within = (self.first_us..=self.last_us.saturating_add(TAIL_US)).contains(&time_us);
+        ensure!(is_within, "the recording is from {from} to {to}, and has nothing at {}", local(time_us));
+        Ok(())
+    }
 }
 
 /// Holds every entry, in order, so that it can go to any time.
 pub struct Playback {
     entries: Vec<Entry>,
     played: usize,
+    span: Span,
     pub forecaster: Forecaster,
 }
 
 impl Playback {
-    /// It stands at `at_us`, or at its first event.
+    /// It stands at `at_us`, or where the recordings begin.
     pub fn new(inputs: Vec<Input>, at_us: Option<i64>) -> Result<Self> {
-        let mut entries = Vec::new();
-        inputs.into_iter().try_for_each(|input| input.replay(&mut |entry| entries.push(entry)))?;
+        let (mut entries, mut span) = (Vec::new(), Span::default());
+        inputs.into_iter().try_for_each(|input| input.replay_into(&mut span, &mut |entry| entries.push(entry)))?;
         entries.sort_by_key(|entry| entry.received_us);
-        let mut playback = Self { entries, played: 0, forecaster: Forecaster::default() };
-        let at_us = at_us.unwrap_or(*playback.span().start());
-        require_within(&playback.span(), at_us)?;
+        let at_us = at_us.unwrap_or(span.first_us);
+        span.require(at_us)?;
+        let mut playback = Self { entries, played: 0, span, forecaster: Forecaster::default() };
         playback.go_to(at_us);
         Ok(playback)
     }
 
     /// Goes no further than either end.
     pub fn go_to(&mut self, time_us: i64) {
-        let time_us = time_us.min(*self.span().end()).max(*self.span().start());
+        let time_us = time_us.min(self.span.last_us).max(self.span.first_us);
         if time_us < self.forecaster.now_us() {
             (self.played, self.forecaster) = (0, Forecaster::default());
         }
@@ -128,11 +145,5 @@ impl Playback {
     /// When the next event comes, if there is one.
     pub fn next_us(&self) -> Option<i64> {
         self.entries.get(self.played).map(|entry| entry.received_us)
-    }
-
-    fn span(&self) -> RangeInclusive<i64> {
-        let time_us = |entry: &Entry| entry.received_us;
-        self.entries.iter().find(|entry| !is_timeless(entry)).map_or(i64::MAX, time_us)
-            ..=self.entries.last().map_or(i64::MIN, time_us)
     }
 }

@@ -185,15 +185,27 @@ fn a_flag_overrides_the_environment_which_overrides_the_file_whose_mistakes_have
 }
 
 #[test]
-fn no_verdict_is_cut_off_and_a_segment_does_not_begin_with_what_it_only_repeats() {
+fn no_verdict_is_cut_off() {
     assert_eq!(run("drain far --sample --top 0").status.code(), Some(3));
     assert_eq!(rows("status --top 1"), rows("status"));
+}
 
+#[test]
+fn a_segment_does_not_begin_with_what_it_has_carried_over() {
     let (folder, sample) = (tempfile::tempdir().unwrap(), include_str!("../sample/terasort.jsonl"));
-    let kept = sample.lines().enumerate().filter(|(at, line)| *at == 0 || *at > 1200 || line.contains(r#"{"node":"#));
-    std::fs::write(folder.path().join("segment"), kept.map(|(_, line)| line).collect::<Vec<_>>().join("\n")).unwrap();
-    let earlier =
-        jiff::Timestamp::from_millisecond(rows("coflows --kind shuffle")[0]["first_at_ms"].as_i64().unwrap()).unwrap();
-    let refusal = run(&format!("traffic --at {earlier} --input {}/segment", folder.path().display())).stderr;
-    assert!(String::from_utf8(refusal).unwrap().contains("has nothing at"));
+    let start_us = 1000 * rows("coflows --kind shuffle")[0]["first_at_ms"].as_i64().unwrap();
+    let segment = sample.replacen('}', &format!(r#","whole_from_us":{start_us}}}"#), 1);
+    for (name, text, has_earlier) in [("alone", segment.clone(), false), ("joined", sample.to_owned() + &segment, true)]
+    {
+        let path = folder.path().join(name);
+        std::fs::write(&path, text).unwrap();
+        for (view, at_us) in
+            ["jobs", "jobs --follow"].into_iter().flat_map(|view| [(view, start_us - 1), (view, start_us)])
+        {
+            let at = jiff::Timestamp::from_microsecond(at_us).unwrap();
+            let answer = run(&format!("{view} --at {at} --input {}", path.display()));
+            assert_eq!(answer.status.success(), has_earlier || at_us == start_us, "{name}, {view}: {answer:?}");
+            assert_eq!(String::from_utf8(answer.stderr).unwrap().contains("has nothing at"), !answer.status.success());
+        }
+    }
 }

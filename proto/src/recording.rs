@@ -16,6 +16,8 @@ const MAX_LINE: u64 = 2 * MAX_MESSAGE as u64;
 #[derive(Serialize, Deserialize)]
 struct Header {
     hadoopwatch_recording: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    whole_from_us: Option<i64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,8 +35,13 @@ pub struct Writer<W> {
 
 impl<W: Write> Writer<W> {
     pub fn new(out: W) -> io::Result<Self> {
+        Self::segment(out, None)
+    }
+
+    /// Of the entries before `whole_from_us`, it will have only those that later ones need.
+    pub fn segment(out: W, whole_from_us: Option<i64>) -> io::Result<Self> {
         let mut writer = Self { out, line: Vec::new(), bytes: 0 };
-        writer.line(&Header { hadoopwatch_recording: VERSION })?;
+        writer.line(&Header { hadoopwatch_recording: VERSION, whole_from_us })?;
         Ok(writer)
     }
 
@@ -78,13 +85,19 @@ pub enum Error {
 pub struct Reader<R> {
     input: R,
     line: u64,
-    seen_header: bool,
+    /// The last one read.
+    header: Option<Header>,
     text: Vec<u8>,
 }
 
 impl<R: BufRead> Reader<R> {
     pub fn new(input: R) -> Self {
-        Self { input, line: 0, seen_header: false, text: Vec::new() }
+        Self { input, line: 0, header: None, text: Vec::new() }
+    }
+
+    /// Of the segment that the last entry is in.
+    pub fn whole_from_us(&self) -> Option<i64> {
+        self.header.as_ref()?.whole_from_us
     }
 
     fn read(&mut self) -> Result<Option<Entry>, Error> {
@@ -92,9 +105,9 @@ impl<R: BufRead> Reader<R> {
             self.text.clear();
             self.line += 1;
             match self.input.by_ref().take(MAX_LINE).read_until(b'\n', &mut self.text)? as u64 {
-                0 if self.seen_header => return Ok(None),
+                0 if self.header.is_some() => return Ok(None),
                 0 => return Err(Error::NoHeader(1)),
-                MAX_LINE if self.seen_header && !self.text.ends_with(b"\n") => {
+                MAX_LINE if self.header.is_some() && !self.text.ends_with(b"\n") => {
                     self.input.skip_until(b'\n')?;
                     return Err(Error::Line(self.line, format!("longer than {MAX_LINE} bytes")));
                 }
@@ -105,13 +118,13 @@ impl<R: BufRead> Reader<R> {
                 continue;
             }
             let error = match serde_json::from_slice(text) {
-                Ok(entry) if self.seen_header => return Ok(Some(entry)),
+                Ok(entry) if self.header.is_some() => return Ok(Some(entry)),
                 other => other.err(),
             };
             match (serde_json::from_slice(text), error) {
-                (Ok(Header { hadoopwatch_recording: VERSION }), _) => self.seen_header = true,
+                (Ok(header @ Header { hadoopwatch_recording: VERSION, .. }), _) => self.header = Some(header),
                 (Ok(header), _) => return Err(Error::Version(self.line, header.hadoopwatch_recording)),
-                (Err(_), Some(error)) if self.seen_header => return Err(Error::Line(self.line, cause(&error))),
+                (Err(_), Some(error)) if self.header.is_some() => return Err(Error::Line(self.line, cause(&error))),
                 (Err(_), _) => return Err(Error::NoHeader(self.line)),
             }
         }

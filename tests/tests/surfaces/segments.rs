@@ -13,6 +13,7 @@ fn a_capped_recording_stays_under_its_cap_and_each_segment_has_the_running_job_w
     let path = folder.path().join("recording.jsonl");
     let controller = controller(&format!("--retain 0 --record-mib 1 --record {}", path.display()));
     start_job(&controller);
+    let began = jiff::Timestamp::now();
     for number in 0..12 {
         let job = Shuffle { job: format!("job_2_{number:04}"), hosts: 0..22 };
         feed(
@@ -28,6 +29,9 @@ fn a_capped_recording_stays_under_its_cap_and_each_segment_has_the_running_job_w
         controller.ask("jobs").len() == 1 && !controller.ask("jobs --since 1h --job job_2_0011").is_empty()
     });
     let flows = controller.ask("flows");
+    // The running job is older than the oldest segment, which has lost the jobs that ran beside it then.
+    let refusal = controller.tell(&format!("jobs --at {began}")).stderr;
+    assert!(String::from_utf8_lossy(&refusal).contains("has nothing at"), "{refusal:?}");
     assert_eq!(controller.ask("flows --at 0s --job job_1_0001"), flows);
 
     let segments: Vec<_> = folder.path().read_dir().unwrap().map(|entry| entry.unwrap().path()).collect();

@@ -37,7 +37,7 @@ fn bytes(entries: &[Entry]) -> u64 {
 impl Recorder {
     /// `snapshot` says what a new segment has to begin with.
     pub fn open(segments: Arc<Segments>, snapshot: impl Fn() -> Forecaster + Send + 'static) -> Result<Self> {
-        let segment = segments.append().with_context(|| format!("cannot record to {}", segments.name()))?;
+        let segment = segments.append(None).with_context(|| format!("cannot record to {}", segments.name()))?;
         let ((queue, batches), counts) = (mpsc::channel(), Arc::new(Counts::default()));
         let shared = Arc::clone(&counts);
         let work = move || write(&batches, &segments, segment, &snapshot, &shared);

@@ -55,7 +55,7 @@ impl Segments {
             .collect()
     }
 
-    pub(super) fn append(&self) -> Result<Segment> {
+    pub(super) fn append(&self, whole_from_us: Option<i64>) -> Result<Segment> {
         let mut file = File::options().read(true).append(true).create(true).open(&self.path)?;
         let earlier_bytes = file.metadata()?.len();
         if let Some(last) = earlier_bytes.checked_sub(1) {
@@ -70,7 +70,7 @@ impl Segments {
                 file.write_all(b"\n")?;
             }
         }
-        let mut writer = Writer::new(BufWriter::new(file))?;
+        let mut writer = Writer::segment(BufWriter::new(file), whole_from_us)?;
         writer.flush().or_else(|error| if error.kind() == io::ErrorKind::StorageFull { Ok(()) } else { Err(error) })?;
         Ok(Segment { writer, earlier_bytes })
     }
@@ -85,7 +85,7 @@ impl Segments {
         for age in (1..COUNT).rev().filter(|age| self.aged(age - 1).exists()) {
             fs::rename(self.aged(age - 1), self.aged(age))?;
         }
-        *segment = self.append()?;
+        *segment = self.append(Some(now_us))?;
         drop(renaming);
         let is_needed = forecaster.still_needed(now_us);
         let is_a_sight =
