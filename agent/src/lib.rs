@@ -17,7 +17,6 @@ pub mod files;
 mod follower;
 pub mod frameworks;
 mod hadoop;
-mod heap;
 pub mod identity;
 pub mod inotify;
 mod interfaces;

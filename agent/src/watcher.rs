@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use hadoopwatch_cli::heap;
 use hadoopwatch_proto::stage;
 use walkdir::DirEntry;
 
@@ -14,12 +15,12 @@ use crate::backend::Opener;
 use crate::budget::Budget;
 use crate::clock::{busy_us, now_us};
 use crate::files::Root;
+use crate::frameworks;
 use crate::metrics::Metrics;
 use crate::observer::{Observer, Sink};
 use crate::orders::Orders;
 use crate::roots::Roots;
 use crate::walk::walk;
-use crate::{frameworks, heap};
 
 const TICK: Duration = Duration::from_secs(1);
 /// Between two releases of the free memory.

@@ -1,5 +1,7 @@
 //! What both programs do alike: options from flags, the environment and a file; logging; exit codes; manuals.
 
+pub mod heap;
+
 use std::any::TypeId;
 use std::fs;
 use std::io::{self, IsTerminal, Write};

@@ -16,6 +16,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use hadoopwatch_cli::heap;
 use hadoopwatch_proto::now_us;
 use hadoopwatch_tls::Socket;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -84,9 +85,21 @@ impl Controller {
     }
 
     async fn expire(&self) {
+        let mut most_jobs = 0;
         loop {
             let began = Instant::now();
-            self.lock().forecaster.expire(now_us(), self.retain);
+            let [before, after] = {
+                let forecaster = &mut self.lock().forecaster;
+                let before = forecaster.jobs().len();
+                forecaster.expire(now_us(), self.retain);
+                [before, forecaster.jobs().len()]
+            };
+            most_jobs = most_jobs.max(before);
+            // Under a steady load new jobs take the old ones' memory, and walking the heap would only hold up ingest.
+            if 2 * after < most_jobs {
+                most_jobs = after;
+                tokio::task::spawn_blocking(heap::release);
+            }
             tokio::time::sleep(Duration::from_secs(1).max(began.elapsed() * EXPIRY_REST)).await;
         }
     }

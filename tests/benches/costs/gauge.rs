@@ -1,6 +1,7 @@
 //! What the parts measure with.
 
 use std::fs;
+use std::path::Path;
 use std::time::Instant;
 
 use hadoopwatch_tests::daemons::{Daemon, eventually};
@@ -48,7 +49,17 @@ pub fn cpu_seconds(daemon: &Daemon) -> f64 {
 
 /// `VmRSS`, or its peak `VmHWM`.
 pub fn megabytes(daemon: &Daemon, field: &str) -> f64 {
-    let status = fs::read_to_string(daemon.proc("status")).unwrap();
+    megabytes_in(&daemon.proc("status"), field)
+}
+
+/// What this process holds, less its free heap.
+pub fn own_megabytes() -> f64 {
+    hadoopwatch_cli::heap::release();
+    megabytes_in(Path::new("/proc/self/status"), "RssAnon")
+}
+
+fn megabytes_in(status: &Path, field: &str) -> f64 {
+    let status = fs::read_to_string(status).unwrap();
     status.split_once(field).unwrap().1.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() * 1024.0 / 1e6
 }
 
@@ -65,7 +76,7 @@ pub fn controller(options: &str) -> Daemon {
 }
 
 /// One that has finished starting.
-pub fn agent(controller: &Daemon, folder: &std::path::Path, backend: &str) -> Daemon {
+pub fn agent(controller: &Daemon, folder: &Path, backend: &str) -> Daemon {
     let agent = Daemon::agent(&controller.url(), folder, &format!("--backend {backend} --cpu-budget 100"));
     let is_one = |name: &str| agent.metric(&format!("hadoopwatch_agent_{name}")) == Some(1);
     eventually("the agent", || is_one("rescans_total") && is_one("connected"));

@@ -1,54 +1,40 @@
 //! The events that the agent keeps, so that a controller's state can be rebuilt after files are gone.
 
-use std::collections::VecDeque;
+mod backlog;
+
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use bytes::Bytes;
-use hadoopwatch_proto::{Event, Fact, MAX_MESSAGE, Problem, stage};
+use hadoopwatch_proto::{Batch, Event, Fact, MAX_MESSAGE, Problem, stage};
 use prost::Message;
 use tokio::sync::watch;
 
+use self::backlog::Backlog;
+pub use self::backlog::Page;
 use crate::identity::Identity;
 use crate::metrics::Metrics;
 
 /// Encoded bytes kept. Past this, the oldest events go.
 pub const BUDGET: usize = 8 << 20;
-const BATCH_BYTES: usize = 256 << 10;
-/// A larger event would be refused, and would block the stream each time that it was sent again.
-const MAX_EVENT: usize = MAX_MESSAGE - 16;
 /// Problems are all counted, but only so many a minute are named.
 const NAMED_PER_MINUTE: u32 = 20;
 
 pub struct Journal {
     pages: Mutex<Pages>,
-    budget: usize,
     metrics: Arc<Metrics>,
     pub grown: watch::Sender<()>,
 }
 
-pub struct Page {
-    pub events: Vec<Event>,
-    /// Events before these are gone, and this reader never had them.
-    pub follows_gap: bool,
-    pub has_more: bool,
-}
-
 struct Pages {
     identity: Identity,
-    events: VecDeque<Bytes>,
-    bytes: usize,
-    /// The position of the oldest event kept.
-    first: u64,
-    /// Events before this position have gone to a controller.
-    sent: u64,
+    backlog: Backlog,
     /// The current minute, and the problems named in it.
     named: (i64, u32),
 }
 
 impl Journal {
     pub fn new(identity: Identity, budget: usize, metrics: Arc<Metrics>) -> Self {
-        let pages = Pages { identity, events: VecDeque::new(), bytes: 0, first: 0, sent: 0, named: (0, 0) };
-        Self { pages: Mutex::new(pages), budget, metrics, grown: watch::Sender::new(()) }
+        let pages = Pages { identity, backlog: Backlog::new(budget), named: (0, 0) };
+        Self { pages: Mutex::new(pages), metrics, grown: watch::Sender::new(()) }
     }
 
     pub fn append(&self, source_us: i64, fact: Fact) {
@@ -63,21 +49,16 @@ impl Journal {
         if matches!(fact, Fact::Node(_)) {
             return;
         }
-        let encoded = Bytes::from(pages.identity.stamp(source_us, fact).encode_to_vec());
-        if encoded.len() > MAX_EVENT {
+        let encoded = Batch { events: vec![pages.identity.stamp(source_us, fact)] }.encode_to_vec();
+        // A larger one would be refused, and would block the stream each time that it was sent again.
+        if encoded.len() > MAX_MESSAGE {
             drop(pages);
-            let cause = format!("{} bytes, and the limit is {MAX_EVENT}", encoded.len());
+            let cause = format!("{} bytes, and the limit is {MAX_MESSAGE}", encoded.len());
             let problem = Problem { stage: stage::JOURNAL.to_owned(), place: "an event".to_owned(), cause };
             return self.append(source_us, Fact::Problem(problem));
         }
-        pages.bytes += encoded.len();
-        pages.events.push_back(encoded);
-        while pages.bytes > self.budget && pages.events.len() > 1 {
-            pages.bytes -= pages.events.pop_front().map_or(0, |oldest| oldest.len());
-            if pages.first >= pages.sent {
-                self.metrics.problems(stage::JOURNAL).inc();
-            }
-            pages.first += 1;
+        if let lost @ 1.. = pages.backlog.push(&encoded) {
+            self.metrics.problems(stage::JOURNAL).inc_by(lost as u64);
         }
         self.metrics.events.inc();
         drop(pages);
@@ -91,20 +72,7 @@ impl Journal {
 
     /// The next batch after `cursor`, which is moved past it.
     pub fn read(&self, cursor: &mut u64) -> Page {
-        let mut pages = self.pages();
-        let follows_gap = *cursor < pages.first;
-        *cursor = pages.first.max(*cursor);
-        let (mut batch, mut bytes) = (Vec::new(), 0);
-        for encoded in pages.events.range((*cursor - pages.first) as usize..) {
-            if bytes > 0 && bytes + encoded.len() > BATCH_BYTES {
-                break;
-            }
-            bytes += encoded.len();
-            batch.extend(Event::decode(encoded.clone()));
-            *cursor += 1;
-        }
-        pages.sent = pages.sent.max(*cursor);
-        Page { events: batch, follows_gap, has_more: *cursor < pages.first + pages.events.len() as u64 }
+        self.pages().backlog.read(cursor)
     }
 
     fn pages(&self) -> MutexGuard<'_, Pages> {

@@ -1,0 +1,148 @@
+//! The latest events, in compressed chunks. A long-running agent always has its budget's worth.
+//!
+//! Encoded batches, end to end, are one batch. So a reader's cursor is an offset among all the bytes ever pushed.
+
+use std::borrow::Cow;
+use std::collections::VecDeque;
+
+use hadoopwatch_proto::{Batch, Event};
+use prost::Message;
+
+/// Only a single event makes a larger batch.
+const BATCH_BYTES: usize = 256 << 10;
+/// The oldest events go a chunk at a time, which is this share of the budget.
+const CHUNKS: usize = 128;
+
+pub struct Page {
+    pub events: Vec<Event>,
+    /// Events before these are gone, and this reader never had them.
+    pub follows_gap: bool,
+    pub has_more: bool,
+}
+
+#[derive(Default)]
+pub(super) struct Backlog {
+    /// In bytes before compression.
+    budget: usize,
+    sealed: VecDeque<Chunk>,
+    open: Chunk,
+    /// Events before this offset have gone to a controller.
+    sent: u64,
+}
+
+#[derive(Default)]
+struct Chunk {
+    start: u64,
+    end: u64,
+    content: Vec<u8>,
+    is_compressed: bool,
+}
+
+impl Backlog {
+    pub fn new(budget: usize) -> Self {
+        Self { budget, ..Self::default() }
+    }
+
+    /// Takes an encoded batch. Gives the number of events that had to go before anyone had read them.
+    pub fn push(&mut self, batch: &[u8]) -> usize {
+        let Chunk { start, end, content, .. } = &self.open;
+        if !content.is_empty() && content.len() + batch.len() > self.budget / CHUNKS {
+            let mut content = lz4_flex::compress(content);
+            content.shrink_to_fit();
+            self.sealed.push_back(Chunk { start: *start, end: *end, content, is_compressed: true });
+            self.open = Chunk { start: *end, end: *end, ..Chunk::default() };
+        }
+        self.open.content.extend(batch);
+        self.open.end += batch.len() as u64;
+        let mut lost = 0;
+        while let Some(oldest) = self.sealed.pop_front_if(|oldest| self.open.end - oldest.start > self.budget as u64) {
+            lost += oldest.events_from(self.sent).len();
+        }
+        lost
+    }
+
+    /// The next batch after `cursor`, which is moved past it.
+    pub fn read(&mut self, cursor: &mut u64) -> Page {
+        let first = self.sealed.front().unwrap_or(&self.open).start;
+        let (follows_gap, start, mut events) = (*cursor < first, first.max(*cursor), Vec::new());
+        let unread = self.sealed.range(self.sealed.partition_point(|chunk| chunk.end <= start)..);
+        for chunk in unread.chain([&self.open]) {
+            if !events.is_empty() && chunk.end - start > BATCH_BYTES as u64 {
+                break;
+            }
+            events.extend(chunk.events_from(start));
+            *cursor = chunk.end;
+        }
+        self.sent = self.sent.max(*cursor);
+        Page { events, follows_gap, has_more: *cursor < self.open.end }
+    }
+}
+
+impl Chunk {
+    /// Nothing but `push` has written the content, so it always decodes.
+    fn events_from(&self, offset: u64) -> Vec<Event> {
+        if offset >= self.end {
+            return Vec::new();
+        }
+        let plain = match self.is_compressed {
+            true => lz4_flex::decompress(&self.content, (self.end - self.start) as usize).unwrap_or_default().into(),
+            false => Cow::from(&self.content),
+        };
+        let rest = plain.get(offset.saturating_sub(self.start) as usize..).unwrap_or_default();
+        Batch::decode(rest).unwrap_or_default().events
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn batch(sequence: u64, bytes: usize) -> Vec<u8> {
+        Batch { events: vec![Event { sequence, host: "w".repeat(bytes), ..Event::default() }] }.encode_to_vec()
+    }
+
+    #[test]
+    fn a_backlog_comes_in_batches_and_a_large_event_comes_alone() {
+        let (mut backlog, mut cursor, mut counts) = (Backlog::new(8 << 20), 0, Vec::new());
+        let sizes = [[1000; 600].as_slice(), &[BATCH_BYTES + 1], &[1000; 3]].concat();
+        assert_eq!((0..).zip(sizes).map(|(at, bytes)| backlog.push(&batch(at, bytes))).sum::<usize>(), 0);
+        while let Page { events, has_more, .. } = backlog.read(&mut cursor)
+            && !events.is_empty()
+        {
+            counts.push((events.len(), has_more));
+            assert!(events.len() == 1 || Batch { events }.encoded_len() <= BATCH_BYTES);
+        }
+        assert_eq!(counts[counts.len() - 2..], [(1, true), (3, false)]);
+        assert_eq!(counts.iter().map(|(count, _)| count).sum::<usize>(), 604);
+    }
+
+    proptest! {
+        /// Each step is a burst of events' sizes, and which of two readers then reads.
+        #[test]
+        fn readers_get_events_in_order_and_those_that_none_gets_are_counted(
+            steps in prop::collection::vec((prop::collection::vec(0..30usize, 0..600), 0..2usize), 0..8),
+        ) {
+            const BUDGET: usize = 10_000;
+            let (mut backlog, mut readers) = (Backlog::new(BUDGET), [(0, 0); 2]);
+            let (mut pushed, mut lost, mut read) = (0, 0, std::collections::BTreeSet::new());
+            for (sizes, reader) in steps {
+                for bytes in sizes {
+                    lost += backlog.push(&batch(pushed, bytes));
+                    pushed += 1;
+                }
+                let (cursor, next) = &mut readers[reader];
+                let Page { events, follows_gap, has_more } = backlog.read(cursor);
+                let first = pushed - events.len() as u64;
+                prop_assert!(!has_more && events.iter().map(|event| event.sequence).eq(first..pushed));
+                prop_assert!(first >= *next && follows_gap == (first > *next));
+                let bytes: usize = events.into_iter().map(|event| batch(event.sequence, event.host.len()).len()).sum();
+                prop_assert!(bytes <= BUDGET && (!follows_gap || bytes >= BUDGET - BUDGET / CHUNKS));
+                *next = pushed;
+                read.extend(first..pushed);
+                prop_assert_eq!(read.len() + lost, pushed as usize);
+            }
+        }
+    }
+}
