@@ -21,6 +21,8 @@ pub fn run(options: &Options) -> Result<()> {
     setup::programs(&[("g++", "g++")])?;
     let mut build = cargo();
     build.env("RUSTC_WORKSPACE_WRAPPER", workspace().join("fuzz/instrument"));
+    // The counters are added crate by crate, which rules out optimising across crates.
+    build.env("CARGO_PROFILE_RELEASE_LTO", "false");
     build.args(["build", "--release", "--workspace", "--features", "fuzzer", "--bin", "fuzzer"]).run()?;
     for name in &options.targets {
         // The corpus is kept for the next run, and so is an input that made a finding.
