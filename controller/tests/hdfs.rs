@@ -10,6 +10,7 @@ use hadoopwatch_proto::{
     Allocation, BlockCopy, BlockOpened, BlockRead, Fact, FileBlocks, Job, Kind, LocatedBlock, Order, Piece, Rack,
     Receipt, Relation, Split,
 };
+use proptest::prelude::*;
 use script::{JOB, Script, address, describe};
 
 const MIB: u64 = 1 << 20;
@@ -286,4 +287,33 @@ fn a_waiting_reducers_remote_output_is_announced_once_every_map_is_in() {
     script.say("a", Fact::Job(Job { job: JOB.into(), maps: Some(2), ..Job::default() }));
     script.attempt("r0.0", Waiting, None).index("a", "m0.0", &[10]).check_kind(Kind::Export, &[]);
     script.index("b", "m1.0", &[20]).check_kind(Kind::Export, &["r0.0 - > - -: forecast -/30 expected"; 2]);
+}
+
+proptest! {
+    /// A damaged line can give a group any id, and fewer or more targets than it has blocks.
+    #[test]
+    fn whatever_the_name_node_planned_each_received_byte_is_shown_once(
+        base in prop::sample::select(vec![i64::MIN, -32, -16, i64::MAX - 31]),
+        plans in prop::collection::vec(
+            (
+                prop_oneof![Just(0), 0..32i64],
+                prop_oneof![0..4usize, 15..19usize],
+                prop::option::of(prop_oneof![0..4u32, Just(u32::MAX)]),
+            ),
+            0..4,
+        ),
+        received in prop::collection::btree_set(prop_oneof![0..3i64, 0..32i64], 0..6),
+    ) {
+        let mut script = Script::with_reducers(&[3 * MIB]);
+        script.attempt("r0.0", Running, Some("a"));
+        for (offset, targets, data_units) in plans {
+            let targets: Vec<&str> = ["b", "c", "a"].into_iter().cycle().take(targets).collect();
+            script.allocate(base + offset, Some("r0.0"), &targets, data_units);
+        }
+        for offset in &received {
+            script.receive(base + offset, "a", "b", Some(9));
+        }
+        let rows = flows::rows(&Scope::of(&script.forecaster, None));
+        prop_assert_eq!(rows.iter().map(|flow| flow.observed_bytes()).sum::<u64>(), 9 * received.len() as u64);
+    }
 }

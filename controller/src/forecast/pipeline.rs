@@ -54,7 +54,8 @@ pub(super) fn flows<'a>(forecaster: &'a Forecaster, each: &mut dyn FnMut(Flow<'a
     for (&id, block) in &forecaster.blocks.all {
         match group(id) {
             Some(allocated) if id == allocated.fact.block => {
-                for unit in 0..allocated.fact.targets.len().min(GROUP as usize) {
+                // The first block may have receipts, even if no target could be read.
+                for unit in 0..allocated.fact.targets.len().clamp(1, GROUP as usize) {
                     Pipeline::of(forecaster, id + unit as i64).flows(Some((allocated, unit)), &volumes, each);
                 }
             }
@@ -138,7 +139,8 @@ impl<'a> Pipeline<'a> {
 
         if let Some((allocated, unit)) = plan {
             let targets = &allocated.fact.targets;
-            let targets = if allocated.fact.data_units.is_some() { &targets[unit..=unit] } else { targets };
+            let targets =
+                allocated.fact.data_units.map_or(&targets[..], |_| targets.get(unit..=unit).unwrap_or_default());
             let mut from = self.forecaster.host_of(job, attempt);
             for (hop, to) in (1..).zip(targets.iter().map(|target| hosts.resolve(target))) {
                 let arrival = self.claim(from.filter(|_| hop > 1), to, |receipt| !receipt.is_copy);
