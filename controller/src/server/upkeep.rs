@@ -17,8 +17,8 @@ const MOST_SAVED_SECONDS: f64 = 2.0;
 
 /// The pause after work that holds up ingest is this many times its length.
 const REST: u32 = 100;
-/// While the memory is nearly full, it is only this many times.
-const REST_WHEN_FULL: u32 = 10;
+/// While the memory is nearly full, or `--retain` is shorter than that pause, it may be only this many times.
+const SHORTEST_REST: u32 = 10;
 /// An expiry is also due when the memory has grown by its own size divided by this.
 const GROWTH_DIVISOR: usize = 4;
 const SHORTEST_EXPIRY_PAUSE: Duration = Duration::from_secs(1);
@@ -63,7 +63,7 @@ pub(super) async fn expire(shared: Shared) {
         was_cut_short = is_cut_short;
 
         sleep(SHORTEST_EXPIRY_PAUSE).await;
-        while !block_in_place(|| expiry.is_next_due(&shared.lock().cluster)) {
+        while !block_in_place(|| expiry.is_next_due(&shared.lock().cluster, shared.retain)) {
             sleep(SHORTEST_EXPIRY_PAUSE).await;
         }
     }
@@ -81,11 +81,16 @@ struct Expiry {
 
 impl Expiry {
     /// Resting alone would not do. Under a flood, a longer rest lets more pile up, which makes the next rest longer still.
-    fn is_next_due(&self, cluster: &Cluster) -> bool {
+    fn is_next_due(&self, cluster: &Cluster, retain: Duration) -> bool {
         let has_grown = cluster.weight() > self.weight + self.weight / GROWTH_DIVISOR;
-        let rest = if cluster.is_nearly_full() { REST_WHEN_FULL } else { REST };
-        has_grown || self.ended.elapsed() >= self.held * rest
+        let rest = if cluster.is_nearly_full() { self.held * SHORTEST_REST } else { rest_after(self.held, retain) };
+        has_grown || self.ended.elapsed() >= rest
     }
+}
+
+/// Gives the pause after an expiry. What is over stays in memory throughout, so it is no longer than `retain` if it can be.
+fn rest_after(held: Duration, retain: Duration) -> Duration {
+    retain.clamp(held * SHORTEST_REST, held * REST)
 }
 
 fn expire_once(shared: &Shared, retain: Micros) -> Expiry {
@@ -106,5 +111,16 @@ pub(super) async fn return_memory() {
         let began = Instant::now();
         block_in_place(heap::release);
         pause = SHORTEST_RETURNING_PAUSE.max(began.elapsed() * REST);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_expiry_rests_for_no_longer_than_the_retention_unless_it_would_crowd_out_ingest() {
+        let rest = |retain| rest_after(Duration::from_millis(500), Duration::from_secs(retain)).as_secs();
+        assert_eq!([rest(900), rest(20), rest(1)], [50, 20, 5]);
     }
 }
