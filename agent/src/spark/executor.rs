@@ -1,4 +1,4 @@
-//! An executor's lines about what its tasks read. As text they name no task, so each goes with all that are running.
+//! An executor's lines about what its tasks read. A line that names no task goes with all that are running.
 
 use std::sync::LazyLock;
 
@@ -74,8 +74,19 @@ pub(super) const MESSAGES: &[Message] = &[
         facts: blocks_counted,
     },
     Message { cue: "Reading File path: ", pattern: r"Reading File path: (.*?), range: (\d+)-(\d+)", facts: file_range },
-    Message { cue: "Input split: ", pattern: r"Input split: (\S.*?):(\d+)\+(\d+)|$", facts: input_split },
+    // A source that is left out of `spark.sql.sources.useV1SourceList` is read by `FilePartitionReader`, from 3.0.
+    // A user's own program may well say these words too.
+    Message {
+        cue: "Reading file path: ",
+        pattern: r"Reading file path: (.*?), range: (\d+)-(\d+)|$",
+        facts: file_range,
+    },
+    Message { cue: "Input split: ", pattern: INPUT_SPLIT, facts: input_split },
+    Message { cue: ") input split: ", pattern: INPUT_SPLIT, facts: input_split },
 ];
+
+/// `HadoopRDD` and `NewHadoopRDD` name the task from 4.0.
+const INPUT_SPLIT: &str = r"(?:Task \(TID (\d+)\) input|Input) split: (\S.*?):(\d+)\+(\d+)|$";
 
 impl Executor {
     /// Notes which task the line names, before its message is parsed.
@@ -174,7 +185,8 @@ fn bounds(figure: &str, unit: &str) -> Option<Bounds> {
 
 /// Spark SQL gives a file's URI, with escapes, and the start and end of the range.
 fn file_range(part: &Captures<'_>, log: &mut Log) -> Option<Vec<Fact>> {
-    let uri = percent_encoding::percent_decode_str(&part[1]).decode_utf8_lossy();
+    let Some(uri) = part.get(1) else { return Some(Vec::new()) };
+    let uri = percent_encoding::percent_decode_str(uri.as_str()).decode_utf8_lossy();
     let start: u64 = part[2].parse().ok()?;
     let end: u64 = part[3].parse().ok()?;
     match hadoop::piece(&uri, start, end.checked_sub(start)?) {
@@ -185,9 +197,12 @@ fn file_range(part: &Captures<'_>, log: &mut Log) -> Option<Vec<Fact>> {
 
 /// An RDD prints its Hadoop split. One that is no part of a file prints whatever it likes, and is passed over.
 fn input_split(part: &Captures<'_>, log: &mut Log) -> Option<Vec<Fact>> {
-    if let Some(uri) = part.get(1)
-        && let Ok(offset) = part[2].parse()
-        && let Ok(bytes) = part[3].parse()
+    if let Some(task) = part.get(1) {
+        log.executor.named_task = Some(task.as_str().parse().ok()?);
+    }
+    if let Some(uri) = part.get(2)
+        && let Ok(offset) = part[3].parse()
+        && let Ok(bytes) = part[4].parse()
         && let Some(piece) = hadoop::piece(uri.as_str(), offset, bytes)
     {
         return Some(split(log, piece));

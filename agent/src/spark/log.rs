@@ -21,6 +21,7 @@ const TASKS: &[Message] = &[
     Message { cue: "Lost task ", pattern: TASK, facts: task },
     Message { cue: "Exception in task ", pattern: TASK, facts: task },
     Message { cue: "killed task ", pattern: TASK, facts: task },
+    // Up to 3.0, `TaskSetManager` leaves the task's number out of this line. Only the executor then tells of its end.
     Message { cue: "Ignoring task-finished event for ", pattern: TASK, facts: task },
     Message {
         cue: " failed because while it was being computed",
@@ -278,6 +279,37 @@ mod tests {
         }
     }
 
+    /// Each piece that the lines report while tasks 30 and 31 run, as `task path offset+bytes`.
+    fn pieces(line: &str) -> Vec<String> {
+        let lines = ["Running task 0.0 in stage 4.0 (TID 30)", "Running task 1.0 in stage 4.0 (TID 31)", line];
+        let mut pieces = Vec::new();
+        for fact in facts(Some("app-1-0"), &lines) {
+            let Fact::Split(split) = fact else { continue };
+            for piece in &split.pieces {
+                pieces.push(format!("{} {} {}+{}", split.map(), piece.path, piece.offset, piece.bytes));
+            }
+        }
+        pieces
+    }
+
+    #[test]
+    fn an_rdds_input_is_read_in_every_release_and_is_its_own_tasks_from_spark_4() {
+        assert_eq!(pieces("HadoopRDD: Input split: hdfs://ns/tolls/may:640+128"), ["30 /tolls/may 640+128"]);
+        let named = "Task (TID 31) input split: hdfs://ns/tolls/may:640+128";
+        assert_eq!(pieces(&format!("HadoopRDD: {named}")), ["31 /tolls/may 640+128"]);
+        assert_eq!(pieces(&format!(r#"{{"msg":"{named}","logger":"NewHadoopRDD"}}"#)), ["31 /tolls/may 640+128"]);
+        assert!(pieces("NewHadoopRDD: Task (TID 31) input split: Split(tablename=tolls, startrow=)").is_empty());
+    }
+
+    #[test]
+    fn both_of_spark_sqls_readers_name_their_file() {
+        for words in ["FileScanRDD: Reading File", "FilePartitionReader: Reading file"] {
+            let line = format!("{words} path: hdfs://ns/tolls/may%201.orc, range: 640-768, partition values: [7]");
+            assert_eq!(pieces(&line), ["30 /tolls/may 1.orc 640+128"], "{words}");
+        }
+        assert!(pieces("Tolls: Reading file path: /etc/tolls.conf").is_empty());
+    }
+
     /// One line for each message whose facts repeat a number, in the shape that Spark logs it.
     const SAMPLES: &[&str] = &[
         "Starting task 1.0 in stage 2.0 (TID #) (w1, executor 0, partition 5, NODE_LOCAL, 9 bytes)",
@@ -303,7 +335,9 @@ mod tests {
         "Starting executor ID 0 on host w#",
         "Don't have map outputs for shuffle #, fetching them",
         "Reading File path: hdfs://m:8020/in/part-0.csv, range: 0-#, partition values: [empty row]",
+        "Reading file path: hdfs://m:8020/in/part-0.csv, range: 0-#, partition values: [empty row]",
         "Input split: hdfs://m:8020/in/part-0:#+1000",
+        "Task (TID 17) input split: hdfs://m:8020/in/part-0:#+1000",
     ];
 
     /// One line for each of the other messages.
