@@ -101,6 +101,7 @@ pub(super) fn job(id: &str, about: hadoopwatch_proto::Job) -> Option<Vec<Fact>> 
 
 #[cfg(test)]
 mod tests {
+    use hadoopwatch_proto::Progress;
     use proptest::prelude::*;
 
     use super::*;
@@ -137,6 +138,49 @@ mod tests {
         for state in ["ERROR", "REBOOT"] {
             let facts = parse(&format!("job_1_0002Job Transitioned from RUNNING to {state}")).unwrap();
             assert!(matches!(&facts[..], [Fact::Job(job)] if !job.state().has_ended()));
+        }
+    }
+
+    /// The jobs that one line of a daemon's log speaks of, each with its state.
+    fn states(file_name: &str, line: &str) -> Vec<(String, Progress)> {
+        let mut states = Vec::new();
+        for fact in Log::at(Path::new(file_name), None, false).parse(line.as_bytes()).unwrap() {
+            let Fact::Job(job) = fact else { panic!("{fact:?}") };
+            states.push((job.job.clone(), job.state()));
+        }
+        states
+    }
+
+    #[test]
+    fn a_job_trackers_failed_job_is_told_from_a_killed_one() {
+        for (message, state) in [
+            ("JobInProgress: Aborting job job_201103040506_0042", Progress::Failed),
+            ("JobTracker: Failing job job_201103040506_0042", Progress::Failed),
+            ("JobInProgress: Killing job 'job_201103040506_0042'", Progress::Killed),
+        ] {
+            let line = format!("2011-03-04 06:00:00,000 INFO org.apache.hadoop.mapred.{message}");
+            assert_eq!(states("hadoop-me-jobtracker-m.log", &line), [("job_201103040506_0042".to_owned(), state)]);
+        }
+        let sparks = "31/07/09 08:00:00 ERROR SparkHadoopWriter: Aborting job job_20310709080000_0006.";
+        assert_eq!(states("driver.log", sparks), []);
+    }
+
+    #[test]
+    fn a_summary_is_read_in_every_release_and_in_the_file_that_ambari_gives_it() {
+        let start = concat!(
+            "2031-07-09 08:00:00,000 INFO resourcemanager.RMAppManager$ApplicationSummary: appId=application_19_0042,",
+            "name=tolls,user=ann,queue=night,state=FINISHED,trackingUrl=http://m:8088/proxy/application_19_0042/",
+            "jobhistory/job/job_19_0042,appMasterHost=w1,startTime=1,finishTime=2,finalStatus=FAILED"
+        );
+        let typed =
+            r",memorySeconds=9,vcoreSeconds=1,preemptedResources=<memory:0\, vCores:0>,applicationType=MAPREDUCE";
+        let tagged = r",resourceSeconds=9 MB-seconds\, 1 vcore-seconds,applicationTags=,diagnostics=a\nstate\=KILLED";
+        for (release, rest) in [("2.6", String::new()), ("2.7", typed.to_owned()), ("3.1", format!("{typed}{tagged}"))]
+        {
+            for file_name in ["yarn-yarn-resourcemanager-m.log", "hadoop-mapreduce.jobsummary.log"] {
+                let states = states(file_name, &format!("{start}{rest}"));
+                assert_eq!(states, [("job_19_0042".to_owned(), Progress::Failed)], "{release}");
+            }
         }
     }
 
@@ -181,6 +225,8 @@ mod tests {
         "Too many fetch-failures for output of task: attempt_17_0002_m_#_0 ... killing it",
         "Job job_17_# has completed successfully.",
         "Killing job 'job_17_#'",
+        "Aborting job job_17_#",
+        "Failing job job_17_#",
         "src: 10.0.0.1:50060, dest: 10.0.0.2:40000, bytes: #, op: MAPRED_SHUFFLE, cliID: attempt_17_0002_m_000002_0",
     ];
 

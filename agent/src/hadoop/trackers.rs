@@ -36,12 +36,27 @@ pub(super) const JOB_TRACKER: &[Message] = &[
         pattern: r"^Job (job_\w+) has completed successfully",
         facts: |part, _| job(&part[1], Job { state: Progress::Succeeded.into(), ..Job::default() }),
     },
+    // `JobInProgress.terminate` says this of a failed job too, in 0.20 and 1.2. One of the next two lines comes before
+    // it then, and the controller keeps the greater state.
     Message {
         cue: "Killing job '",
         pattern: r"^Killing job '(job_\w+)'",
         facts: |part, _| job(&part[1], Job { state: Progress::Killed.into(), ..Job::default() }),
     },
+    // Too many of its tasks have failed (`JobInProgress.failedTask`). Spark's `SparkHadoopWriter` has the same words
+    // with a full stop, and means a job of its own making.
+    Message {
+        cue: "Aborting job job_",
+        pattern: r"^Aborting job (job_\w+)(\.)?",
+        facts: |part, _| if part.get(2).is_some() { Some(Vec::new()) } else { failed(&part[1]) },
+    },
+    // It could not be set up, or has passed a limit (`JobTracker.failJob`).
+    Message { cue: "Failing job job_", pattern: r"^Failing job (job_\w+)", facts: |part, _| failed(&part[1]) },
 ];
+
+fn failed(id: &str) -> Option<Vec<Fact>> {
+    job(id, Job { state: Progress::Failed.into(), ..Job::default() })
+}
 
 /// The line is also written for a fetch that failed, with the bytes that were sent.
 pub(super) const TASK_TRACKER: &[Message] = &[Message {
