@@ -47,8 +47,16 @@ fn switch(option: Arg) -> Arg {
 
 /// The options in a TOML file. An error names the file and the line.
 pub fn from_file<T: Default + DeserializeOwned>(path: Option<&Path>) -> Result<T> {
-    let read = |path: &Path| -> Result<T> { Ok(toml::from_str(&fs::read_to_string(path)?)?) };
+    let read = |path: &Path| -> Result<T> { Ok(toml::from_str(&String::from_utf8_lossy(&fs::read(path)?))?) };
     path.map_or_else(|| Ok(T::default()), |path| read(path).with_context(|| path.display().to_string()))
+}
+
+/// Names the options' file in an error about their values, which may have come from there.
+pub fn name_file<T>(outcome: Result<T>, file: Option<&Path>) -> Result<T> {
+    match (outcome, file.map(|file| file.display().to_string())) {
+        (Err(error), Some(file)) if error.to_string() != file => Err(error.context(format!("in {file} or the flags"))),
+        (outcome, _) => outcome,
+    }
 }
 
 /// A list of flags replaces the file's.

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use hadoopwatch_cli::{either, from_file};
+use hadoopwatch_cli::{either, from_file, name_file};
 use hadoopwatch_tls::{Credentials, Files};
 use serde::Deserialize;
 
@@ -112,6 +112,11 @@ pub(super) struct Config {
 
 impl ServeOptions {
     pub(super) fn resolve(self) -> Result<Config> {
+        let path = self.config.clone();
+        name_file(self.merged(), path.as_deref())
+    }
+
+    fn merged(self) -> Result<Config> {
         let file: Self = from_file(self.config.as_deref())?;
         let network = TopologyOptions {
             topology: self.topology.or(file.topology),

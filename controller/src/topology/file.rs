@@ -67,7 +67,9 @@ fn from_toml(file: File) -> Result<Topology> {
     for LeafTable { name, hosts, host_mbps, uplink_mbps, mbps, via, devices } in file.leaf {
         let mut hosts: BTreeMap<_, _> =
             hosts.iter().map(|host| (host.trim().to_lowercase(), host_mbps.map(|rate| rate.0))).collect();
+        let place = format!("leaf {name:?}");
         for host in hosts.keys() {
+            table::check_host(host, &place);
             if let Some(other) = homes.insert(host.clone(), name.clone()) {
                 bail!("the host {host:?} is on both {other:?} and {name:?}");
             }
@@ -143,7 +145,7 @@ mod tests {
             ("leaf = [{name='x', hosts=[], mbps={a=1}}]", "not among its hosts"),
             ("leaf = [{name='x', hosts=[], devices={a='eth0'}}]", "neither a spine"),
         ] {
-            let error = parse(text).unwrap_err().to_string();
+            let error = format!("{:#}", parse(text).unwrap_err());
             assert!(error.contains(words), "{text}: {error}");
         }
     }

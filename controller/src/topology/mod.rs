@@ -89,8 +89,9 @@ impl TopologyOptions {
     pub fn load(&self) -> Result<Topology> {
         let mut topology = match &self.topology {
             Some(path) => {
-                let text = std::fs::read_to_string(path).map_err(anyhow::Error::new);
-                text.and_then(|text| Topology::parse(&text)).with_context(|| path.display().to_string())?
+                ensure!(!path.as_os_str().is_empty(), "--topology: expected a file's name");
+                let read = || Topology::parse(&String::from_utf8_lossy(&std::fs::read(path)?));
+                read().with_context(|| path.display().to_string())?
             }
             None => Topology::default(),
         };
