@@ -27,11 +27,22 @@ const WORDS: [(&str, &str); 16] = [
 ];
 
 /// Fields that JSON leaves out when they say nothing, so that recordings stay small, and the test for that.
-const SKIPPED: [(&str, &str); 4] = [
+const SKIPPED: &[(&str, &str)] = &[
     ("Event.provenance", "Option::is_none"),
     ("Provenance.job", "String::is_empty"),
+    ("Provenance.self_named_in", "Option::is_none"),
     ("Attempt.more_reads", "Vec::is_empty"),
     ("Fetch.shuffle", "Option::is_none"),
+    ("Request.file_system", "Option::is_none"),
+    ("Piece.file_system", "Option::is_none"),
+    ("FileBlocks.file_system", "Option::is_none"),
+    ("LocatedBlock.pool", "Option::is_none"),
+    ("Allocation.task_try", "Option::is_none"),
+    ("Receipt.pool", "Option::is_none"),
+    ("Receipt.append", "Option::is_none"),
+    ("BlockCopy.pool", "Option::is_none"),
+    ("BlockOpened.pool", "Option::is_none"),
+    ("BlockRead.pool", "Option::is_none"),
 ];
 
 fn main() -> Result<(), Box<dyn Error>> {

@@ -13,9 +13,12 @@ use anyhow::{Context, Result, ensure};
 
 use crate::activity::{Source, What};
 use crate::discovery::{self, Findings, Folder, Role, Search};
-use crate::files::Root;
-use crate::frameworks;
+use crate::files::{Line, Root, Tail};
+use crate::frameworks::{self, Class, Frameworks, Log};
+use crate::hadoop::Unreadable;
 use crate::probes::Probes;
+use crate::walk::walk;
+use crate::watcher::HISTORY_BYTES;
 
 const OFFSET: u64 = 3;
 const BYTES: usize = 4;
@@ -68,6 +71,7 @@ fn folders(search: &Search, out: &mut impl Write) -> Result<usize> {
             writeln!(out, "absent  {path:?} ({origin}): watched once made")?;
         }
     }
+    faults.extend(unreadable_logs(&findings));
     for advice in &findings.advice {
         writeln!(out, "advice  {}", advice.replace(char::is_control, " "))?;
     }
@@ -90,6 +94,36 @@ fn is_missed(daemon: &str, role: Role, findings: &Findings) -> bool {
     let is_own = |folder: &Folder| folder.daemon == Some(daemon) && folder.role == role;
     let may_stand_in = |folder: &&Folder| is_own(folder) || folder.role == Role::Given;
     !findings.folders.iter().filter(may_stand_in).any(|folder| folder.path.exists())
+}
+
+/// Reads the ends of the daemons' logs as `run` would, and names those that give nothing.
+fn unreadable_logs(findings: &Findings) -> Vec<String> {
+    let mut frameworks = Frameworks::default();
+    let mut faults = Vec::new();
+    for folder in findings.folders.iter().filter(|folder| matches!(folder.role, Role::DaemonLogs | Role::Given)) {
+        let Ok(root) = folder.open() else { continue };
+        for entry in walk(root.path(), 1).flatten() {
+            let place = root.place(entry.path());
+            let mut log = Log::of(&place);
+            let is_current =
+                frameworks::classify(place.path()) == Some(Class::Log) && !frameworks::is_backup(place.path());
+            if !is_current || !log.is_a_hadoop_daemons() {
+                continue;
+            }
+            let Ok(mut tail) = Tail::near_end(place, HISTORY_BYTES) else { continue };
+            let mut read = |_, line: Line<'_>| {
+                if let Line::Text(text) = line
+                    && let Err(error) = frameworks.parse(&mut log, text)
+                    && error.is::<Unreadable>()
+                {
+                    faults.push(format!("{:?}: {error}", entry.path()));
+                }
+            };
+            while let Ok(true) = tail.advance(&mut read) {}
+        }
+    }
+    // A later line may have been understood after all.
+    if frameworks.has_unreadable_daemon() { faults } else { Vec::new() }
 }
 
 /// With --watch alone, this names what the running processes write to beyond the `given` folders.

@@ -13,7 +13,7 @@ use crate::backend::Backend;
 use crate::discovery::Search;
 use crate::identity::Identity;
 use crate::interfaces::Interfaces;
-use crate::locator::{Locator, NameNodes};
+use crate::locator::{NameNodes, Services, Source};
 use crate::namespace::Namespace;
 
 const METRICS: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 9752);
@@ -31,6 +31,9 @@ pub struct RunOptions {
     /// The name to report this host under [default: its host name]
     #[arg(long, value_name = "NAME")]
     host: Option<String>,
+    /// Another name that Hadoop or Spark has for this host; may be repeated
+    #[arg(long, value_name = "NAME")]
+    alias: Vec<String>,
     /// A folder of Hadoop's logs, local files or blocks; may be repeated [default: those that are found]
     #[arg(long, value_name = "DIR")]
     watch: Vec<PathBuf>,
@@ -67,14 +70,14 @@ pub struct RunOptions {
     #[arg(long, value_name = "KIB")]
     ring_kib: Option<u32>,
     /// Locate jobs' input by asking this NameNode, like http://localhost:9870; one agent is enough
-    #[arg(long, value_name = "URL", conflicts_with = "namespace_dir")]
+    #[arg(long, value_name = "[NAME=]URL", conflicts_with = "namespace_dir")]
     namenode: Vec<String>,
     /// The HDFS user to ask as [default: hdfs]
     #[arg(long, value_name = "NAME")]
     namenode_user: Option<String>,
     /// Locate jobs' input from the fsimage and edits in this folder instead; may be repeated
-    #[arg(long, value_name = "DIR")]
-    namespace_dir: Vec<PathBuf>,
+    #[arg(long, value_name = "[NAME=]DIR")]
+    namespace_dir: Vec<String>,
     /// Keep only the files below this HDFS path; may be repeated [default: /]
     #[arg(long, value_name = "PATH")]
     namespace_path: Vec<String>,
@@ -103,7 +106,7 @@ pub struct Config {
     pub(crate) mark: Vec<String>,
     pub(crate) metrics: SocketAddr,
     pub(crate) ring_bytes: u32,
-    pub(crate) locator: Option<Box<dyn Locator>>,
+    pub(crate) locator: Option<Services>,
 }
 
 fn one_or_more<'de, D: Deserializer<'de>>(from: D) -> Result<Vec<String>, D::Error> {
@@ -146,7 +149,11 @@ impl RunOptions {
         let (controllers, tls) = (either(self.controller, file.controller), self.tls.or(file.tls).load()?);
         ensure!(!controllers.is_empty(), "name the controller with --controller URL");
         controllers.iter().try_for_each(|url| hadoopwatch_tls::endpoint(url, tls.as_deref()).map(drop))?;
-        let identity = Identity::of_this_host(self.host.or(file.host))?;
+        let mut identity = Identity::of_this_host(self.host.or(file.host))?;
+        identity.aliases.extend(either(self.alias, file.alias));
+        for name in identity.aliases.iter().chain([&identity.host]) {
+            ensure!(!name.is_empty() && name.trim() == name, "--host or --alias {name:?}: expected a host's name");
+        }
         if let Some(own) = tls.as_ref().map(|tls| tls.own()).filter(|own| !own.is(&identity.host)) {
             bail!(
                 "--tls-cert is for {}, and not for {}; give --host one of its names",
@@ -163,15 +170,21 @@ impl RunOptions {
         let (backend, mark) = (self.backend.or(file.backend).unwrap_or(Backend::Auto), either(self.mark, file.mark));
         ensure!(mark.is_empty() || backend != Backend::Inotify, "--mark needs eBPF, and --backend is inotify");
         let (urls, folders) = (either(self.namenode, file.namenode), either(self.namespace_dir, file.namespace_dir));
-        let locator: Option<Box<dyn Locator>> = match (urls.is_empty(), folders.is_empty()) {
+        let locator = match (urls.is_empty(), folders.is_empty()) {
             (true, true) => None,
             (false, true) => {
                 let user = self.namenode_user.or(file.namenode_user).unwrap_or_else(|| "hdfs".to_owned());
-                Some(Box::new(NameNodes::new(urls, user)?))
+                let sources = urls.iter().map(|url| Source::parse(url)).collect();
+                Some(Services::new(sources, search.clone(), |urls| {
+                    Ok(Box::new(NameNodes::new(urls.to_vec(), user.clone())?))
+                })?)
             }
             (true, false) => {
                 let budget = self.namespace_mib.or(file.namespace_mib).unwrap_or(NAMESPACE_MIB) as usize * (1 << 20);
-                Some(Box::new(Namespace::new(folders, &either(self.namespace_path, file.namespace_path), budget)?))
+                let paths = either(self.namespace_path, file.namespace_path);
+                Some(Services::new(Source::parse_joined(&folders), search.clone(), |folders| {
+                    Ok(Box::new(Namespace::new(folders.iter().map(PathBuf::from).collect(), &paths, budget)?))
+                })?)
             }
             (false, false) => bail!("give --namenode or --namespace-dir, not both"),
         };

@@ -54,7 +54,7 @@ pub(crate) fn is_backup(path: &Path) -> bool {
     path.as_os_str().as_encoded_bytes().last().is_some_and(u8::is_ascii_digit)
 }
 
-/// One log that is being read. Its name need not say which framework writes it, so every framework reads it.
+/// One log that is being read. Unless its name says which framework writes it, every framework reads it.
 pub struct Log {
     origin: Origin,
     hadoop: hadoop::Log,
@@ -77,6 +77,10 @@ impl Log {
         Self { origin, hadoop, spark }
     }
 
+    pub(crate) fn is_a_hadoop_daemons(&self) -> bool {
+        self.origin.daemon().is_some()
+    }
+
     /// Says whether the log's path shows that a job can write it.
     pub fn is_a_jobs(&self) -> bool {
         self.origin.is_writable_by_jobs()
@@ -87,6 +91,7 @@ impl Log {
 #[derive(Default)]
 pub struct Frameworks {
     stores: spark::Stores,
+    silence: hadoop::Silence,
 }
 
 impl Frameworks {
@@ -105,14 +110,29 @@ impl Frameworks {
     ) -> Result<()> {
         let unwrapped = from_docker(line);
         let line = unwrapped.as_ref().map_or(line, |text| text.trim_end().as_bytes());
-        let mut facts = log.hadoop.parse(line)?;
-        facts.extend(log.spark.parse(line, &mut self.stores)?);
+        let parsed = log.hadoop.parse(line);
+        if let Some(daemon) = log.origin.daemon() {
+            let has_block = parsed.iter().flatten().any(|fact| fact.block().is_some());
+            if let Some(cause) = self.silence.note(daemon, line, has_block) {
+                return Err(cause.into());
+            }
+        }
+        let mut facts = parsed?;
+        // None of Hadoop's daemons logs Spark's messages, but they quote jobs' names, which can be worded like one.
+        if !log.is_a_hadoop_daemons() {
+            facts.extend(log.spark.parse(line, &mut self.stores)?);
+        }
         for fact in facts {
             if let Some(provenance) = log.origin.admit(&fact, log.spark.writer()) {
                 each(provenance, fact);
             }
         }
         Ok(())
+    }
+
+    /// Tells whether a NameNode's or a DataNode's log grows, and gives us nothing.
+    pub(crate) fn has_unreadable_daemon(&self) -> bool {
+        self.silence.has_unreadable_daemon()
     }
 
     /// Gives the facts in a file that is read whole.

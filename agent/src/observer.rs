@@ -143,6 +143,11 @@ impl<S: Outlet> Observer<S> {
         self.logs.retain(|_, followed| !followed.log.is_a_jobs());
     }
 
+    /// Tells whether a NameNode's or a DataNode's log grows, and gives us nothing.
+    pub(crate) fn has_unreadable_daemon(&self) -> bool {
+        self.parser.frameworks.has_unreadable_daemon()
+    }
+
     /// Says whether a log has more to read than its last turn took.
     pub fn is_behind(&self) -> bool {
         !self.behind.is_empty()

@@ -16,7 +16,7 @@ const CACHES: [&str; 2] = ["filecache", "distcache"];
 
 /// The provenance of the agent's own facts, of what its probes saw, and of the NameNode's answers.
 pub fn of_agent() -> Provenance {
-    Provenance { source: Source::Agent.into(), job: String::new() }
+    Provenance { source: Source::Agent.into(), ..Provenance::default() }
 }
 
 /// What a file's path says about who wrote it.
@@ -25,6 +25,8 @@ pub struct Origin {
     owner: Owner,
     /// The Hadoop daemon that the file is the log of.
     daemon: Option<Daemon>,
+    /// A checksum of a log's folder, which tells two logs apart that both claim to be one application's.
+    log_folder: Option<u32>,
 }
 
 /// The job that a file belongs to.
@@ -50,6 +52,7 @@ impl Origin {
     pub fn of_log(path: &Path, watched: &Path) -> Self {
         let names: Vec<&str> = path.iter().map(|name| name.to_str().unwrap_or_default()).collect();
         let watched_depth = watched.iter().count();
+        let log_folder = path.parent().map(|folder| crc32fast::hash(folder.as_os_str().as_encoded_bytes()));
         let mut is_in_job_area = false;
         // An operator may name a folder of copied files after a job. That says which job the files are about, and
         // does not make them the job's own.
@@ -72,26 +75,31 @@ impl Origin {
                 spark::is_made_for_one_application(name)
             };
             if is_made_for_a_job {
-                return Self { source: Source::Job, owner, daemon: None };
+                return Self { source: Source::Job, owner, daemon: None, log_folder };
             }
             is_in_job_area |= holds_only_jobs_files(name);
         }
         if is_in_job_area {
-            return Self { source: Source::Job, owner, daemon: None };
+            return Self { source: Source::Job, owner, daemon: None, log_folder };
         }
         let file_name = names.last().unwrap_or(&"");
         let daemon = Daemon::of_log(file_name);
-        Self { source: daemon.map_or_else(|| other_role(file_name), Daemon::source), owner, daemon }
+        Self { source: daemon.map_or_else(|| other_role(file_name), Daemon::source), owner, daemon, log_folder }
     }
 
     /// The origin of a kind of file that only jobs write, such as an index or a map's output.
     pub fn of_job_file(path: &Path, watched: &Path) -> Self {
-        Self { source: Source::Job, daemon: None, ..Self::of_log(path, watched) }
+        Self { source: Source::Job, daemon: None, log_folder: None, ..Self::of_log(path, watched) }
     }
 
     /// Says whether the path shows that a job can write the file.
     pub fn is_writable_by_jobs(&self) -> bool {
         self.source == Source::Job
+    }
+
+    /// The Hadoop daemon that the file is the log of.
+    pub fn daemon(&self) -> Option<Daemon> {
+        self.daemon
     }
 
     /// The id that MapReduce has for the job that the path names.
@@ -109,15 +117,12 @@ impl Origin {
     /// `application` is the Spark application whose file this has shown itself to be: a driver's log names its own,
     /// and an executor's log claims the folder of its indexes.
     pub fn admit(&self, fact: &Fact, application: Option<&str>) -> Option<Provenance> {
-        if self.daemon.is_some_and(|daemon| !daemon.can_have_said(fact)) {
-            return None;
-        }
         let provenance = match self.source {
             Source::Job => self.of_job(fact, application)?,
             // A client-mode driver's log lies anywhere, under any name. A log that is named for a daemon stays the
             // daemon's, or a user could silence it by having it quote a driver's line, in a file's name for one.
             Source::Daemon if application.is_some() => self.of_job(fact, application)?,
-            source => Provenance { source: source.into(), job: String::new() },
+            source => Provenance { source: source.into(), ..Provenance::default() },
         };
         may_say(&provenance, fact).then_some(provenance)
     }
@@ -132,7 +137,8 @@ impl Origin {
             Owner::Unnamed => application?,
             Owner::Nobody => return None,
         };
-        Some(Provenance { source: Source::Job.into(), job: job.to_owned() })
+        let self_named_in = self.log_folder.filter(|_| matches!(self.owner, Owner::Unnamed));
+        Some(Provenance { source: Source::Job.into(), job: job.to_owned(), self_named_in })
     }
 
     /// Says whether a data file at this path can be the output of `job`.

@@ -29,7 +29,7 @@ const TICK: Duration = Duration::from_secs(1);
 /// The free memory goes back to the system once in this many ticks.
 const RELEASE_TICKS: u32 = 10;
 /// How much of a daemon's log is read at the start. Older lines are of transfers long over.
-const HISTORY_BYTES: u64 = 4 << 20;
+pub const HISTORY_BYTES: u64 = 4 << 20;
 /// The time between two rescans is this many times the length of the first, and at least the gap.
 const RESCAN_REST: u32 = 20;
 /// A rescan that only waited, because the host or a disk had stalled, puts the next off by no more than this.
@@ -159,7 +159,8 @@ impl<S: Outlet> Watcher<S> {
     /// An agent that lacks a folder or a log counts as degraded, or its silence would pass for an idle host.
     fn update_degraded(&mut self, next_rescan: &Rescan) {
         self.linked_logs.retain(|link| link.is_symlink() && target_elsewhere(link, &self.roots).is_some());
-        let is_degraded = next_rescan.is_needed || self.roots.is_incomplete() || !self.linked_logs.is_empty();
+        let lacks_a_log = !self.linked_logs.is_empty() || self.observer.has_unreadable_daemon();
+        let is_degraded = next_rescan.is_needed || self.roots.is_incomplete() || lacks_a_log;
         self.metrics.degraded.set(is_degraded.into());
     }
 

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 pub use hadoopwatch_core::MAX_JOBS;
-use hadoopwatch_core::{BlockId, Cluster, FilePath, Host, JobId, Ledger, Micros, Settings, Snapshot};
+use hadoopwatch_core::{Cluster, Host, JobId, Ledger, Micros, Settings, Snapshot, UnlocatedFile};
 use hadoopwatch_proto::recording::Entry;
 use hadoopwatch_proto::{Fact, Request};
 
@@ -105,7 +105,7 @@ impl Forecaster {
         move |entry| match &entry.event.fact {
             Some(Fact::Node(_) | Fact::Rack(_)) => snapshot.hosts().agent(&Host::new(&entry.event.host)).is_some(),
             Some(fact) if let Some(job) = fact.job() => is_live(&JobId::new(job)),
-            Some(fact) if let Some(block) = fact.block() => snapshot.is_block_in_use(BlockId(block), recent, is_live),
+            Some(fact) if let Some(block) = fact.block() => snapshot.is_block_in_use(block, recent, is_live),
             _ => Micros(entry.received_us) > recent,
         }
     }
@@ -132,9 +132,10 @@ impl Forecaster {
 pub(crate) fn lookups(cluster: &Cluster) -> Vec<Request> {
     let mut files: Vec<_> = cluster.unlocated_files().collect();
     files.sort_unstable();
-    let request = |(job, path): (&JobId, &FilePath)| Request {
-        job: job.to_string(),
-        path: path.as_str().to_owned(),
+    let request = |file: UnlocatedFile<'_>| Request {
+        job: file.job.to_string(),
+        path: file.path.as_str().to_owned(),
+        file_system: file.file_system.map(|file_system| file_system.as_str().to_owned()),
         paused: None,
     };
     files.into_iter().map(request).collect()

@@ -22,7 +22,7 @@ fn about(job: &str) -> Fact {
 }
 
 fn from(source: Source, job: &str) -> Option<Provenance> {
-    Some(Provenance { source: source.into(), job: job.into() })
+    Some(Provenance { source: source.into(), job: job.into(), self_named_in: None })
 }
 
 fn known_jobs(script: &Script) -> Vec<String> {
@@ -45,7 +45,7 @@ fn a_job_is_believed_only_about_itself_and_the_refusal_names_it() {
 #[test]
 fn a_source_that_this_release_does_not_know_is_not_believed_but_an_agent_that_states_none_is() {
     let mut script = Script::new();
-    say(&mut script, Some(Provenance { source: 99, job: String::new() }), about("from a newer source"));
+    say(&mut script, Some(Provenance { source: 99, ..Provenance::default() }), about("from a newer source"));
     say(&mut script, from(Source::DataNode, ""), about("from a DataNode"));
     assert_eq!(say(&mut script, None, about("from a released agent")).bad_lines, 2);
     assert_eq!(known_jobs(&script), ["from a released agent"]);

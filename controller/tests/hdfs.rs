@@ -46,23 +46,33 @@ impl Script {
     fn with_input(replicas: &[&str]) -> Self {
         let mut script = Self::new();
         for map in 0..2 {
-            let pieces = vec![Piece { path: "/in".into(), offset: u64::from(map) * 8 * MIB, bytes: 8 * MIB }];
+            let pieces =
+                vec![Piece { file_system: None, path: "/in".into(), offset: u64::from(map) * 8 * MIB, bytes: 8 * MIB }];
             script.say("a", Fact::Split(Split { job: JOB.into(), map: Some(map), pieces, ..Split::default() }));
         }
         assert_eq!(script.forecaster.lookups().map(|request| request.path).collect::<Vec<_>>(), ["/in"]);
         let blocks = [1, 2].map(|block| LocatedBlock {
+            pool: None,
             block,
             bytes: 8 * MIB,
             replicas: replicas.iter().map(|host| address(host)).collect(),
         });
-        script.say("c", Fact::FileBlocks(FileBlocks { job: JOB.into(), path: "/in".into(), blocks: blocks.into() }));
+        script.say(
+            "c",
+            Fact::FileBlocks(FileBlocks {
+                job: JOB.into(),
+                path: "/in".into(),
+                file_system: None,
+                blocks: blocks.into(),
+            }),
+        );
         assert_eq!(script.forecaster.lookups().count(), 0);
         script
     }
 
     fn read(&mut self, block: i64, from: &str, to: &str, bytes: u64) -> &mut Self {
         let transfer = self.transfer(to, 0..bytes, true);
-        self.say(from, Fact::BlockRead(BlockRead { block, transfer, line: None }))
+        self.say(from, Fact::BlockRead(BlockRead { pool: None, block, transfer, line: None }))
     }
 
     #[track_caller]
@@ -160,7 +170,10 @@ fn an_erasure_coded_write_is_a_star() {
 fn a_copy_belongs_to_no_job_and_its_read_is_no_import() {
     let mut script = Script::with_reducers(&[9]);
     script.attempt("r0.0", Succeeded, Some("a")).allocate(1, Some("r0.0"), &["a"], None).receive(1, "a", "a", Some(9));
-    script.say("a", Fact::BlockCopy(BlockCopy { block: 1, targets: vec![address("b")], port: 40000, ended: false }));
+    script.say(
+        "a",
+        Fact::BlockCopy(BlockCopy { pool: None, block: 1, targets: vec![address("b")], port: 40000, ended: false }),
+    );
     script.read(1, "a", "b", 9).receive(1, "a", "b", None);
     script.check_kind(Kind::Import, &[]);
     script.check_kind(Kind::Replication, &["- a > blk_1 b: active -/9"]);
@@ -173,7 +186,7 @@ fn the_nearest_replica_is_forecast_until_another_is_opened() {
     script.check(&[]);
     script.attempt("m1.0", Running, Some("c")).check(&["blk_2 a > m1.0 c: forecast 0/8388608"]);
     script
-        .say("b", Fact::BlockOpened(BlockOpened { block: 2, bytes: None }))
+        .say("b", Fact::BlockOpened(BlockOpened { pool: None, block: 2, bytes: None }))
         .check(&["blk_2 b > m1.0 c: forecast 0/8388608"]);
     for (host, rack) in [("a", "/1"), ("b", "/2"), ("c", "/1")] {
         script.say("c", Fact::Rack(Rack { host: address(host), rack: rack.into() }));
@@ -272,7 +285,7 @@ fn a_losing_twins_import_is_cancelled_and_a_split_of_countless_pieces_is_one_flo
     let mut script = Script::with_input(&["a"]);
     script.attempt("m1.0", Running, Some("b")).attempt("m1.1", Succeeded, Some("a"));
     script.check(&["blk_2 a > m1.0 b: cancelled 0/8388608", "blk_2 a > m1.1 a: done -/8388608 unobserved"]);
-    let pieces = vec![Piece { path: "/in".into(), offset: 0, bytes: 1 }; 999];
+    let pieces = vec![Piece { file_system: None, path: "/in".into(), offset: 0, bytes: 1 }; 999];
     script.say("a", Fact::Split(Split { job: JOB.into(), map: Some(2), pieces, ..Split::default() })).attempt(
         "m2.0",
         Running,

@@ -18,8 +18,8 @@ use rustc_hash::FxHashSet;
 use crate::blocks::{Block, Chunk, GROUP};
 use crate::cluster::{Changes, Cluster};
 use crate::derive::Scene;
-use crate::derive::hdfs::{imports, pipelines};
-use crate::fact::{Step, Writer};
+use crate::derive::hdfs::{imports, pipelines, task_in_path};
+use crate::fact::Writer;
 use crate::history::{Lesson, Revision};
 use crate::hosts::Lookup;
 use crate::ids::{BlockId, JobId};
@@ -103,7 +103,7 @@ impl CatchUp<'_> {
                 self.stale_chunks.insert(*chunk);
             }
         }
-        for ((_, block), hosts_seen) in &self.ledger.stepped {
+        for ((_, block), hosts_seen) in &self.ledger.numbered_blocks {
             if !hosts_seen.still_hold(hosts) {
                 self.changes.written_blocks.insert(*block);
             }
@@ -135,23 +135,26 @@ impl CatchUp<'_> {
             self.changes.read_blocks.extend(blocks_whose_wants_differ(&entry.plan, &last_plan));
         }
         let plan = Arc::clone(&entry.plan);
-        self.note_steps(id, &plan, &last_plan);
+        self.note_numbered_tasks(id, &plan, &last_plan);
     }
 
-    /// A new task of a job of stages may turn out to be the writer of a block whose path names its step.
-    fn note_steps(&mut self, id: &JobId, plan: &JobPlan, last_plan: &JobPlan) {
+    /// A task that has come or changed may turn out to be the writer of a block whose path has its number, or not to be.
+    fn note_numbered_tasks(&mut self, id: &JobId, plan: &JobPlan, last_plan: &JobPlan) {
         if plan.numbered.is_empty() && !last_plan.numbered.is_empty() {
-            self.ledger.staged_jobs.remove(id);
+            self.ledger.numbered_jobs.remove(id);
         } else if !plan.numbered.is_empty() && last_plan.numbered.is_empty() {
-            self.ledger.staged_jobs.insert(id.clone());
+            self.ledger.numbered_jobs.insert(id.clone());
         }
-        if self.ledger.stepped.is_empty() {
+        if self.ledger.numbered_blocks.is_empty() {
             return;
         }
-        for task in plan.numbered.iter().filter(|task| last_plan.task_numbered(task.step.number) != Some(task)) {
-            let number = task.step.number;
-            let ids = (number, BlockId(i64::MIN))..=(number, BlockId(i64::MAX));
-            self.changes.written_blocks.extend(self.ledger.stepped.range(ids).map(|((_, block), _)| *block));
+        for task in plan.numbered.iter().chain(&last_plan.numbered) {
+            let number = task.name.number();
+            if plan.tasks_numbered(number) != last_plan.tasks_numbered(number) {
+                let (first, last) = BlockId::numbered(i64::MIN..=i64::MAX).into_inner();
+                let blocks = self.ledger.numbered_blocks.range((number, first)..=(number, last));
+                self.changes.written_blocks.extend(blocks.map(|((_, block), _)| *block));
+            }
         }
     }
 
@@ -161,11 +164,12 @@ impl CatchUp<'_> {
         let mut changed = std::mem::take(&mut self.changes.written_blocks);
         for id in changed.clone() {
             // The first block of a group stands for the others, and whether it does may just have changed.
-            let first = BlockId(id.0 & -GROUP);
+            let first = id.with_number(id.number & -GROUP);
             let allocation = blocks.get(first).and_then(|block| block.allocated.as_ref());
             let is_group = allocation.is_some_and(|allocated| allocated.fact.data_units.is_some());
             if id == first && (is_group || allocation.is_none()) {
-                changed.extend(blocks.within(first..=BlockId(first.0 | (GROUP - 1))).map(|(id, _)| id));
+                let group = blocks.within(first..=first.with_number(first.number | (GROUP - 1)));
+                changed.extend(group.map(|(id, _)| id).filter(|id| id.pool == first.pool));
             } else if is_group {
                 changed.insert(first);
             }
@@ -183,25 +187,16 @@ impl CatchUp<'_> {
 
     fn writer_of(&mut self, id: BlockId, block: &Block) -> Option<Writer> {
         let named = block.named_writer().cloned();
-        let Some(allocated) = block.allocated.as_deref() else { return named };
-        let Some(step) = allocated.fact.step else { return named };
+        let Some(task) = block.allocated.as_ref().and_then(|allocated| allocated.fact.task) else { return named };
         let lookup = Lookup::new(&self.cluster.hosts, self.cluster.now);
-        let by_step = self.task_at(step, lookup.when(&allocated.moment));
-        self.ledger.stepped.insert((step.number, id), lookup.hosts_seen());
-        by_step.or(named)
-    }
-
-    /// Finds the task that a path's step names. Several jobs can have one at that step, and the last placed in time counts.
-    fn task_at(&self, step: Step, allocated: Micros) -> Option<Writer> {
-        let mut best = None;
-        for job in &self.ledger.staged_jobs {
-            if let Some(task) = self.ledger.jobs.get(job).and_then(|entry| entry.plan.task_numbered(step.number))
-                && task.step.stage == step.stage
-            {
-                best = best.max(Some((task.placed_at <= allocated, task.placed_at, job, &task.attempt)));
-            }
+        let found = task_in_path::writer(Scene { cluster: self.cluster, ledger: self.ledger, lookup: &lookup }, block);
+        let hosts_seen = lookup.hosts_seen();
+        if task_in_path::is_open_to_guesses(block) {
+            self.ledger.numbered_blocks.insert((task.number(), id), hosts_seen);
+        } else {
+            self.ledger.numbered_blocks.remove(&(task.number(), id));
         }
-        best.map(|(_, _, job, attempt)| Writer { job: Some(job.clone()), attempt: Some(attempt.clone()) })
+        found.or(named)
     }
 
     fn move_block(&mut self, id: BlockId, writer: Option<Writer>) {

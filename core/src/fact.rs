@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 
-use crate::ids::{AttemptId, BlockId, FilePath, Host, JobId, ShuffleId, StageId};
+use crate::ids::{AttemptId, FilePath, FileSystem, Host, JobId, ShuffleId, StageId};
 use crate::units::{Bytes, Micros};
 
 /// A fact, with who said it and when.
@@ -21,6 +21,8 @@ pub struct Report {
     /// When it happened, on the agent's clock.
     pub happened: Micros,
     pub provenance: Provenance,
+    /// Only the words of a log say that it is the job's, and this stands for the folder of that log.
+    pub self_named_in: Option<u32>,
     pub fact: Fact,
 }
 
@@ -68,7 +70,7 @@ impl fmt::Display for Provenance {
 pub enum Fact {
     Host(HostFact),
     Job(JobId, JobFact),
-    Block(BlockId, BlockFact),
+    Block(BlockName, BlockFact),
     FileClosed(FilePath),
     /// The fact lacked a part that it must have. The text names the part.
     Malformed(&'static str),
@@ -131,7 +133,7 @@ pub enum JobFact {
     Fetch(Fetch),
     LoggedFetch(LoggedFetch),
     Split(Split),
-    Located { path: FilePath, blocks: Vec<LocatedBlock> },
+    Located(Located),
     Stage(Stage),
     Reading(Reading),
 }
@@ -348,14 +350,30 @@ pub enum SplitOwner {
 /// A part of a file in HDFS.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Piece {
+    pub file_system: Option<FileSystem>,
     pub path: FilePath,
     pub offset: Bytes,
     pub bytes: Bytes,
 }
 
+/// The blocks of a job's input file, in order.
+#[derive(Clone, Debug)]
+pub struct Located {
+    pub file_system: Option<FileSystem>,
+    pub path: FilePath,
+    pub blocks: Vec<LocatedBlock>,
+}
+
+/// A block as a fact names it. A NameNode's log, Hadoop 1 and older agents give no pool.
+#[derive(Clone, Debug)]
+pub struct BlockName {
+    pub number: i64,
+    pub pool: Option<Box<str>>,
+}
+
 #[derive(Clone, Debug)]
 pub struct LocatedBlock {
-    pub id: BlockId,
+    pub name: BlockName,
     pub bytes: Bytes,
     /// The list is empty where the NameNode's files are the source, since they hold no locations.
     pub replicas: Vec<Host>,
@@ -391,7 +409,26 @@ pub struct Allocation {
     /// This is the family's size until a file of it has been seen.
     pub typical: Option<Bytes>,
     /// The path seems to name this task, in a job that it does not name.
-    pub step: Option<Step>,
+    pub task: Option<TaskInPath>,
+}
+
+/// A path can name a task without naming its job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum TaskInPath {
+    /// Spark's paths have a stage, and the number of an attempt among all of its job's.
+    Step { stage: StageId, number: u32 },
+    /// Hive's have the number of a task in the job's last phase, and which try at it this is.
+    Try { task: u32, retry: u32 },
+}
+
+impl TaskInPath {
+    /// Gives the number that such tasks are looked up by.
+    pub fn number(self) -> u32 {
+        match self {
+            Self::Step { number, .. } => number,
+            Self::Try { task, .. } => task,
+        }
+    }
 }
 
 /// Who writes a block, as far as a path or a client's name tells.
@@ -412,6 +449,14 @@ pub struct Receipt {
     pub writer: Writer,
     /// The connection's own end, if the line names it.
     pub receiver: Option<Socket>,
+    pub append: Option<Append>,
+}
+
+/// A connection adds to a replica that was complete, and carries only the difference in its size.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Append {
+    /// The replica's size before, if that is known.
+    pub prior: Option<Bytes>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]

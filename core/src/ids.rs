@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::net::IpAddr;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use internment::ArcIntern;
@@ -97,9 +98,62 @@ impl FilePath {
     }
 }
 
-/// The id of a block in HDFS. An erasure-coded block has a negative one.
+/// The file system that a job's input lies in, as the start of a URI like `hdfs://sales`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FileSystem(ArcIntern<String>);
+
+impl FileSystem {
+    pub fn new(uri: &str) -> Self {
+        Self(ArcIntern::from_ref(uri))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// A block in HDFS. Each name service has a pool of blocks, and every pool counts from the same first number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct BlockId(pub i64);
+pub struct BlockId {
+    /// An erasure-coded block has a negative number.
+    pub number: i64,
+    pub pool: PoolId,
+}
+
+/// A pool's place among those that the controller has heard of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PoolId(pub u8);
+
+impl PoolId {
+    /// This is the only pool of most clusters. A fact that names no pool is taken to be about this one.
+    pub const FIRST: Self = Self(0);
+    pub const LAST: Self = Self(u8::MAX);
+}
+
+impl BlockId {
+    /// Gives the block with a number in the first pool.
+    pub fn new(number: i64) -> Self {
+        Self { number, pool: PoolId::FIRST }
+    }
+
+    /// Gives the block with another number in the same pool.
+    pub(crate) fn with_number(self, number: i64) -> Self {
+        Self { number, ..self }
+    }
+
+    /// Gives the range that has every pool's blocks with some numbers.
+    pub(crate) fn numbered(numbers: RangeInclusive<i64>) -> RangeInclusive<Self> {
+        Self::new(*numbers.start())..=Self { number: *numbers.end(), pool: PoolId::LAST }
+    }
+
+    /// Writes the block's name, and after it what tells it from its namesakes in other pools.
+    pub(crate) fn unique_name(self) -> impl fmt::Display {
+        fmt::from_fn(move |to| match self.pool {
+            PoolId::FIRST => write!(to, "{self}"),
+            PoolId(place) => write!(to, "{self}~{place}"),
+        })
+    }
+}
 
 /// The number of a shuffle within its job.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -129,7 +183,7 @@ impl fmt::Display for AttemptId {
 
 impl fmt::Display for BlockId {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(to, "blk_{}", self.0)
+        write!(to, "blk_{}", self.number)
     }
 }
 

@@ -26,8 +26,9 @@ pub struct Ledger {
     /// This has the writer of each block that is some job's.
     pub(crate) writers: SharedMap<BlockId, Writer>,
     /// This has the blocks whose path names a task and no job, by that task's number.
-    pub(crate) stepped: OrdMap<(u32, BlockId), HostsSeen>,
-    pub(crate) staged_jobs: SharedSet<JobId>,
+    pub(crate) numbered_blocks: OrdMap<(u32, BlockId), HostsSeen>,
+    /// These jobs have tasks that such a path can name.
+    pub(crate) numbered_jobs: SharedSet<JobId>,
     pub(crate) history: History,
     /// The hosts' revision, and the time, when the ledger last caught up.
     pub(crate) hosts_revision: u64,

@@ -52,10 +52,10 @@ mod snapshot;
 mod expiry;
 
 pub use self::admission::{MAX_PARTITIONS, Refusal};
-pub use self::cluster::{Cluster, Losses, MAX_JOBS, Settings};
+pub use self::cluster::{Cluster, Losses, MAX_JOBS, Settings, UnlocatedFile};
 pub use self::expiry::expire;
 pub use self::hosts::{Agent, Hosts, Meter, Metered, Refusals, Refused};
-pub use self::ids::{AttemptId, BlockId, FilePath, Host, JobId, ShuffleId, StageId};
+pub use self::ids::{AttemptId, BlockId, FilePath, FileSystem, Host, JobId, ShuffleId, StageId};
 pub use self::job::{Gap, Job};
 pub use self::ledger::Ledger;
 pub use self::plan::{JobPlan, Placement, ShuffleSummary, Skew};

@@ -10,7 +10,7 @@ use crate::cluster::Cluster;
 use crate::derive::{Grain, Part, Scene};
 use crate::flow::{Flow, Visit};
 use crate::hosts::{Hosts, Lookup, Metered};
-use crate::ids::{BlockId, Host, JobId, ShuffleId};
+use crate::ids::{Host, JobId, ShuffleId};
 use crate::job::Job;
 use crate::ledger::{JobEntry, Ledger};
 use crate::plan::JobPlan;
@@ -85,11 +85,12 @@ impl Snapshot {
         self.accounts().filter_map(Account::job)
     }
 
-    /// Tells whether a block has been heard of since a time, or is read or written by a job that `is_wanted` picks.
-    pub fn is_block_in_use(&self, id: BlockId, since: Micros, is_wanted: impl Fn(&JobId) -> bool) -> bool {
-        let Some(block) = self.cluster.blocks.get(id) else { return false };
-        let writer = self.ledger.writers.get(&id).and_then(|writer| writer.job.as_ref());
-        block.touched > since || block.wanted_by.iter().chain(writer).any(is_wanted)
+    /// Tells whether any pool's block with a number has been heard of since a time, or is read or written by a job that `is_wanted` picks.
+    pub fn is_block_in_use(&self, number: i64, since: Micros, is_wanted: impl Fn(&JobId) -> bool) -> bool {
+        self.cluster.blocks.namesakes(number).any(|(id, block)| {
+            let writer = self.ledger.writers.get(&id).and_then(|writer| writer.job.as_ref());
+            block.touched > since || block.wanted_by.iter().chain(writer).any(&is_wanted)
+        })
     }
 
     /// Sums every part whose totals are stale, so that the next question finds them ready.

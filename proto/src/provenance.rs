@@ -98,7 +98,9 @@ mod tests {
     #[track_caller]
     fn check(fact: Fact, expected: &[Source]) {
         let mut believed = SOURCES.to_vec();
-        believed.retain(|source| may_say(&Provenance { source: (*source).into(), job: "mine".into() }, &fact));
+        believed.retain(|source| {
+            may_say(&Provenance { source: (*source).into(), job: "mine".into(), self_named_in: None }, &fact)
+        });
         assert_eq!(believed, expected);
     }
 
@@ -108,7 +110,7 @@ mod tests {
         check(attempt("mine"), &[Source::Job, Source::Daemon, Source::Scheduler]);
         check(attempt("theirs"), &[Source::Daemon, Source::Scheduler]);
         check(Fact::Stage(Stage { job: "mine".into(), ..Stage::default() }), &[Source::Job]);
-        assert!(!may_say(&Provenance { source: Source::Job.into(), job: String::new() }, &attempt("")));
+        assert!(!may_say(&Provenance { source: Source::Job.into(), ..Provenance::default() }, &attempt("")));
     }
 
     #[test]

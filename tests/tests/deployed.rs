@@ -8,8 +8,8 @@ use clap::Parser;
 use hadoopwatch::question::Ask;
 use hadoopwatch::topology::Topology;
 use hadoopwatch::views::{self, Scope};
-use hadoopwatch_proto::Fact;
 use hadoopwatch_proto::recording::{Entry, Reader};
+use hadoopwatch_proto::{Fact, Progress};
 use hadoopwatch_tests::fixture::forecaster;
 use tempfile::TempDir;
 
@@ -303,4 +303,144 @@ fn a_job_tracker_gives_the_number_of_maps_and_is_its_jobs_master() {
     site.log("head/hadoop-mapred-jobtracker-head.log", &["Input size for job job_@ = 900. Number of splits = 7"]);
     site.check("jobs", "job maps", &["job_@ 7"]);
     site.check("drain head", "verdict", &["busy"]);
+}
+
+const POOLS: [&str; 2] = ["BP-70-10.1.0.8-1801", "BP-90-10.1.0.9-1802"];
+
+/// Logs one hop of a block on the worker with a number, whose address ends in that number.
+fn hop(site: &Site, block: &str, stamps: [u32; 2], from: u32, to: u32, port: u32, bytes: u64) {
+    let [began, ended] = stamps;
+    let (src, dest) = (format!("/10.1.0.{from}:{port}"), format!("/10.1.0.{to}:9866"));
+    site.log(
+        &format!("w{to}/hadoop-hdfs-datanode-w{to}.log"),
+        &[
+            &format!("Receiving {block}_{began} src: {src} dest: {dest}"),
+            &format!(
+                "src: {src}, dest: {dest}, bytes: {bytes}, op: HDFS_WRITE, cliID: DFSClient_NONMAPREDUCE_3_1, \
+                 offset: 0, srvID: a, blockid: {block}_{ended}, duration(ns): 5"
+            ),
+        ],
+    );
+}
+
+#[test]
+fn two_name_services_keep_their_own_blocks_of_one_number() {
+    let site = Site::new();
+    for (name_node, pool, first, second, bytes) in [("head", POOLS[0], 1, 2, 700), ("w3", POOLS[1], 2, 1, 900)] {
+        let line = format!("BLOCK* allocate blk_55_1001, replicas=10.1.0.{first}:9866, 10.1.0.{second}:9866 for /same");
+        site.log(&format!("{name_node}/hadoop-hdfs-namenode-{name_node}.log"), &[&line]);
+        hop(&site, &format!("{pool}:blk_55"), [1001; 2], first, first, 40_000, bytes);
+        hop(&site, &format!("{pool}:blk_55"), [1001; 2], first, second, 40_001, bytes);
+    }
+    site.check("matrix", "src_host dst_host observed_bytes pending_bytes", &["w1 w2 700 0", "w2 w1 900 0"]);
+    site.check_no_bad_line();
+}
+
+#[test]
+fn a_split_keeps_its_file_system_and_is_located_there() {
+    let site = Site::with_job(0);
+    site.split("hdfs://north:8020/in/a", "w2");
+    let requests: Vec<_> = forecaster(&site.scan()).lookups().collect();
+    assert!(matches!(&requests[..], [one] if one.file_system() == "hdfs://north:8020" && one.path == "/in/a"));
+}
+
+#[test]
+fn an_append_counts_what_it_adds_or_has_no_figure() {
+    let block = format!("{}:blk_55", POOLS[0]);
+    let site = Site::new();
+    // Nothing gives the size before the first append. The second one follows from the first.
+    hop(&site, &block, [1001, 1002], 9, 3, 40_000, 90_000_500);
+    hop(&site, &block, [1002, 1003], 9, 3, 40_001, 90_000_800);
+    site.log(
+        DATA_NODE,
+        &[
+            &format!("Receiving {block}_1007 src: /10.1.0.9:40002 dest: /10.1.0.3:9866"),
+            "Appending to FinalizedReplica, blk_55_1007, FINALIZED\n  getNumBytes()     = 90005000\n  getBytesOnDisk()  = 1",
+        ],
+    );
+    let fields = "kind state forecast_bytes observed_bytes remark";
+    let ended = ["export done 0 null unobserved", "export done 0 300 unforeseen"];
+    site.check("flows", fields, &[ended[0], ended[1], "export active 0 null unforeseen"]);
+    site.log(DATA_NODE, &[&format!("Received {block}_1008 size 90005040 from /10.1.0.9:40002")]);
+    site.check("flows", fields, &[ended[0], ended[1], "export done 0 40 unforeseen"]);
+    site.check_no_bad_line();
+}
+
+#[test]
+fn a_recovered_pipeline_counts_its_block_once() {
+    let block = format!("{}:blk_55", POOLS[0]);
+    let site = Site::new();
+    site.log(DATA_NODE, &[&format!("Receiving {block}_1001 src: /10.1.0.9:40000 dest: /10.1.0.3:9866")]);
+    hop(&site, &block, [1001, 1002], 9, 3, 40_001, 5000);
+    // The client has missed the last acknowledgement, and connects only to close the replica.
+    let ends = "src: /10.1.0.9:40002 dest: /10.1.0.3:9866";
+    site.log(
+        DATA_NODE,
+        &[&format!("Receiving {block}_1002 {ends}"), &format!("Received {block}_1003 {ends} of size 5000")],
+    );
+    site.check("flows --state done", "kind observed_bytes", &["export 5000", "export 0"]);
+}
+
+#[test]
+fn a_pipeline_that_is_set_up_twice_is_no_append() {
+    let site = Site::new();
+    site.log(NAME_NODE, &["BLOCK* allocate blk_55_1001, replicas=10.1.0.3:9866 for /a"]);
+    hop(&site, &format!("{}:blk_55", POOLS[0]), [1001, 1002], 9, 3, 40_001, 5000);
+    site.check("flows", "id observed_bytes", &["blk_55/1 5000"]);
+}
+
+#[test]
+fn a_block_of_hive_goes_to_the_task_that_runs_on_its_first_target() {
+    let allocation = |block: u32, task: u32, first: u32| {
+        format!(
+            "BLOCK* allocate blk_{block}_1, replicas=10.1.0.{first}:9866 for \
+             /w/.hive-staging_hive_1-{block}/_task_tmp.-ext-10002/day=3/_tmp.00000{task}_0"
+        )
+    };
+    let site = Site::with_job(0);
+    site.split("hdfs://north/in/a", "w2");
+    hop(&site, "blk_1", [1; 2], 9, 2, 1, 1);
+    site.log(NAME_NODE, &[&allocation(7, 0, 2), &allocation(8, 1, 2), &allocation(9, 0, 3)]);
+    let rows = ["blk_7 job_@ attempt_@_m_000000_0", "blk_1 null null", "blk_8 null null", "blk_9 null null"];
+    site.check("flows --kind export", "dst job src", &rows);
+    // Its client turns out to be no task of that job.
+    hop(&site, "blk_7", [1; 2], 2, 2, 2, 1);
+    site.check("flows --kind export --job job_1801000000000_0042", "dst", &["null"; 3]);
+}
+
+#[test]
+fn a_host_is_known_by_the_name_that_yarn_has_for_its_other_interface() {
+    let site = Site::new();
+    let placement = |task: &str| {
+        format!("TaskAttempt: [attempt_@_{task}_0] using containerId: [container_@_01_1 on NM: [w2-ib.example.com:1]")
+    };
+    site.log(
+        "w1/userlogs/application_@/container_@_01_000001/syslog",
+        &["Number of reduces for job job_@ = 1", &placement("m_000000"), &placement("r_000000")],
+    );
+    let index = hadoopwatch_tests::synthetic::index([500]);
+    site.append("w2/appcache/application_@/output/attempt_@_m_000000_0/file.out.index", &index);
+    site.check("flows --kind shuffle", "src_host dst_host", &["w2 w2"]);
+    // Copies of one host's files can lie anywhere, so a name with outputs on two hosts is neither's.
+    site.log("w1/userlogs/application_@/container_@_01_000001/syslog", &[&placement("m_000001")]);
+    site.append("w3/appcache/application_@/output/attempt_@_m_000001_0/file.out.index", &index);
+    site.check("flows --kind shuffle", "src_host dst_host", &["w2 w2-ib.example.com", "w3 w2-ib.example.com"]);
+}
+
+#[test]
+fn a_second_log_that_names_a_spark_application_cannot_end_it() {
+    let begins = ["Submitted application: nightly", "Connected to Spark cluster with app ID app-20270126-0007"];
+    let ends = "SparkContext is stopping with exitCode 1.";
+    let state = |site: &Site| {
+        let forecaster = forecaster(&site.scan());
+        views::jobs::rows(&Scope::of(&forecaster, None))[0].state()
+    };
+    for forger in ["w1/work/driver-1-0002/stderr", "w2/work/driver-1-0001/stderr", "w2/client.log"] {
+        let site = Site::new();
+        site.log("w1/work/driver-1-0001/stderr", &begins);
+        site.log(forger, &[begins[0], begins[1], ends]);
+        assert_eq!(state(&site), Progress::Running, "{forger}");
+        site.log("w1/work/driver-1-0001/stderr", &[ends]);
+        assert_eq!(state(&site), Progress::Failed, "{forger}");
+    }
 }

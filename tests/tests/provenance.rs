@@ -45,7 +45,7 @@ fn fixture_names() -> Vec<String> {
     names
 }
 
-/// Takes out the facts from lines that the release did not read: each master's queue, and one master's final status.
+/// Takes out what the release did not read: each master's queue, pools, file systems, and one master's final status.
 fn remove_what_is_new(entries: &mut Vec<Entry>) {
     fn jobs_own_word(Entry { event, .. }: &Entry) -> Option<&Job> {
         let Some(Fact::Job(about)) = &event.fact else { return None };
@@ -53,6 +53,16 @@ fn remove_what_is_new(entries: &mut Vec<Entry>) {
     }
     let is_queue = |about: &Job| about.job.starts_with("job_") && about.queue.is_some() && about.name.is_none();
     entries.retain(|entry| !jobs_own_word(entry).is_some_and(is_queue));
+
+    for Entry { event, .. } in entries.iter_mut() {
+        match &mut event.fact {
+            Some(Fact::Receipt(receipt)) => receipt.pool = None,
+            Some(Fact::BlockCopy(copy)) => copy.pool = None,
+            Some(Fact::BlockRead(read)) => read.pool = None,
+            Some(Fact::Split(split)) => split.pieces.iter_mut().for_each(|piece| piece.file_system = None),
+            _ => {}
+        }
+    }
 
     // This application of `spark-yarn` runs in client mode. Its ApplicationMaster is the first container on worker3.
     let is_its_end = |about: &Job| about.job == "application_1798262709790_0001" && about.state().has_ended();

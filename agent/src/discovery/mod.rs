@@ -5,6 +5,7 @@ mod blindness;
 mod daemons;
 mod hadoop;
 pub mod install;
+pub(crate) mod name_services;
 mod perf_data;
 mod processes;
 mod programs;
@@ -19,9 +20,11 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use self::daemons::Launch;
-use self::install::{Framework, Install};
+use self::install::{Framework, Install, Values};
+use self::name_services::NameServices;
 pub(crate) use self::processes::are_visible as are_processes_visible;
-use self::programs::Program;
+use self::programs::{Program, Service};
+use self::site::Site;
 use crate::files::Root;
 
 /// Where packages put the configuration. They are tried when nothing else names any.
@@ -158,6 +161,27 @@ impl Search {
         findings
     }
 
+    /// Reads the name services from the site's files. A setting of a running HDFS daemon's stands before a client's.
+    pub(crate) fn name_services(&self) -> NameServices {
+        let mut confs = self.confs();
+        confs.retain(|conf| conf.framework == Framework::Hadoop && (conf.is_given || self.is_discovering));
+        // A configuration that the operator has named stands for the usual one.
+        let mut installs = Vec::from_iter(confs.first().map(|conf| Install::at(conf.framework, &conf.path)));
+        if self.is_discovering {
+            for java in processes::running() {
+                if java.program.service == Service::Hdfs && daemons::is_believed(&java, &confs) {
+                    installs.push(daemons::ask(&java, &confs).0);
+                }
+            }
+        }
+        let mut settings = Values::new();
+        for install in &installs {
+            // `run` reports the files that cannot be read.
+            settings.extend(Site::of(install, Service::Hdfs, &mut Findings::default()).expanded(install));
+        }
+        NameServices::of(&settings)
+    }
+
     fn confs(&self) -> Vec<Conf> {
         let mut confs = Vec::new();
         for (framework, path) in [(Framework::Hadoop, &self.hadoop_conf), (Framework::Spark, &self.spark_conf)] {
@@ -223,7 +247,7 @@ impl Findings {
                 continue;
             }
             match site::local_path(name.trim()) {
-                Some(path) if path.is_absolute() && path.parent().is_some() && shell::is_known(name) => {
+                Some(path) if path.is_absolute() && path.parent().is_some() && is_legible(name) => {
                     let path = path.components().collect();
                     self.folders.insert(Folder { role, path, origin, user: install.user, daemon });
                 }
@@ -253,6 +277,11 @@ impl Findings {
             self.problems.insert((PROCESSES.into(), cause));
         }
     }
+}
+
+/// Tells whether a folder's name has neither a reference that is not known, nor a letter that was not in UTF-8.
+fn is_legible(name: &str) -> bool {
+    shell::is_known(name) && !name.contains(char::REPLACEMENT_CHARACTER)
 }
 
 fn program_of(install: &Install) -> Option<&'static Program> {

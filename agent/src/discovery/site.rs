@@ -115,6 +115,11 @@ impl Site {
         self.values.get(name).map(|value| value.trim())
     }
 
+    /// Gives every setting, with its references expanded.
+    pub fn expanded(&self, install: &Install) -> Values {
+        self.values.iter().map(|(name, value)| (name.clone(), self.expand(value.trim(), install))).collect()
+    }
+
     pub fn has_any(&self, prefix: &str) -> bool {
         self.values.keys().any(|name| name.starts_with(prefix))
     }

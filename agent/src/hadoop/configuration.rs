@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use quick_xml::escape::resolve_predefined_entity;
 use quick_xml::events::{BytesRef, BytesStart, Event};
 use regex::Regex;
@@ -63,7 +63,7 @@ pub fn entries(text: &str) -> Result<Vec<Entry>> {
     loop {
         let at = xml.buffer_position() as usize;
         let line = || format!("line {}", 1 + text.bytes().take(at).filter(|byte| *byte == b'\n').count());
-        match xml.read_event().with_context(line)? {
+        match xml.read_event().map_err(|error| anyhow!("{}: {error}", line()))? {
             Event::Eof => break,
             event => document.take(&event).with_context(line)?,
         }
@@ -109,7 +109,7 @@ impl Document {
         let name = tag.local_name();
         if self.depth == 0 {
             // An included file may be a single property.
-            ensure!(matches!(name.as_ref(), b"configuration" | b"property"), "expected <configuration>");
+            ensure!(matches!(name.as_ref(), b"configuration" | b"property"), "expected <configuration>, in UTF-8");
             self.has_root = true;
         }
         self.depth += 1;

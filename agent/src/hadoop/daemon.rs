@@ -1,6 +1,6 @@
-//! Hadoop's daemons: which one a log is named for, and what that one can say.
+//! Hadoop's daemons: which one a log is named for.
 
-use hadoopwatch_proto::{Fact, Source};
+use hadoopwatch_proto::Source;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Daemon {
@@ -32,7 +32,9 @@ impl Daemon {
         match word {
             "namenode" => Some(Self::NameNode),
             "datanode" => Some(Self::DataNode),
-            "resourcemanager" => Some(Self::ResourceManager),
+            // Ambari sends the ResourceManager's summaries to `hadoop-mapreduce.jobsummary.log` alone, and Apache's
+            // log4j.properties has `rm-appsummary.log` for them.
+            "resourcemanager" | "jobsummary" | "appsummary" => Some(Self::ResourceManager),
             "nodemanager" => Some(Self::NodeManager),
             "jobtracker" => Some(Self::JobTracker),
             "tasktracker" => Some(Self::TaskTracker),
@@ -46,19 +48,6 @@ impl Daemon {
             Self::DataNode => Source::DataNode,
             Self::ResourceManager | Self::JobTracker => Source::Scheduler,
             Self::NodeManager | Self::TaskTracker => Source::Worker,
-        }
-    }
-
-    /// Narrows what the daemon's source may say. Spark's master and workers are the same sources, and Spark's messages are
-    /// looked for in every log. So a job whose name is one of those could otherwise end another job.
-    pub fn can_have_said(self, fact: &Fact) -> bool {
-        match self {
-            Self::NameNode | Self::DataNode => true,
-            // Only an application's summary has both its end and its queue.
-            Self::ResourceManager => matches!(fact, Fact::Job(job) if job.state().has_ended() && job.queue.is_some()),
-            Self::NodeManager => false,
-            Self::JobTracker => fact.job().is_none_or(|job| job.starts_with("job_")),
-            Self::TaskTracker => matches!(fact, Fact::LoggedFetch(_)),
         }
     }
 }

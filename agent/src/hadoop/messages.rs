@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use hadoopwatch_proto::Fact;
 
 use super::daemon::Daemon;
+use super::hops::Hops;
 use super::ids::{self, AttemptId};
 use super::{application_master, data_node, name_node, resource_manager, task, trackers};
 use crate::messages::{NotUnderstood, Table};
@@ -61,7 +62,7 @@ pub struct Log {
     pub(super) line: u32,
     /// The job whose master has started, and has not logged its queue yet.
     pub(super) job_without_queue: Option<String>,
-    pub(super) hops: data_node::Hops,
+    pub(super) hops: Hops,
 }
 
 impl Log {
@@ -75,7 +76,7 @@ impl Log {
             attempt: AttemptId::in_path(path),
             line: 0,
             job_without_queue: None,
-            hops: data_node::Hops::default(),
+            hops: Hops::default(),
         }
     }
 
@@ -184,7 +185,7 @@ mod tests {
         }
     }
 
-    /// One line for each message, in the shape that Hadoop logs it.
+    /// One line for each message, after any that it leans on, in the shape that Hadoop logs it.
     const SAMPLES: &[&str] = &[
         "Created MRAppMaster for application appattempt_17_#_000001",
         "Input size for job job_17_0002 = 4000. Number of splits = #",
@@ -211,6 +212,8 @@ mod tests {
         "Received BP-1-10.0.0.9-2:blk_7_1001 size # from /10.0.0.1:40000",
         "Received BP-1-10.0.0.9-2:blk_#_1001 on volume /d size 512 from /10.0.0.1:40000",
         "Received block blk_7 of size # from /10.0.0.1",
+        "Receiving BP-1-10.0.0.9-2:blk_7_1001 src: /10.0.0.1:40000 dest: /10.0.0.2:9866\n\
+         Appending to FinalizedReplica, blk_7_1001, FINALIZED\n  getNumBytes()     = #",
         "src: /10.0.0.1:40000, dest: /10.0.0.2:9866, bytes: #, op: HDFS_WRITE, \
          cliID: DFSClient_attempt_17_0002_r_000001_0_5_1, offset: 0, srvID: a, blockid: BP-1-10.0.0.9-2:blk_7_1001",
         "src: /10.0.0.2:50010, dest: /10.0.0.1:40000, bytes: 516, op: HDFS_READ, cliID: DFSClient_5, offset: #, \
@@ -231,9 +234,12 @@ mod tests {
     ];
 
     /// Leaves out the line's checksum, which any change to the line changes.
-    fn parse_sample(line: &str) -> Outcome {
+    fn parse_sample(lines: &str) -> Outcome {
         let mut log = Log::at(Path::new("syslog"), Some("job_17_0002"), false);
-        let mut facts = log.parse(line.as_bytes()).map_err(|error| error.to_string())?;
+        let mut facts = Vec::new();
+        for line in lines.lines() {
+            facts.extend(log.parse(line.as_bytes()).map_err(|error| error.to_string())?);
+        }
         for fact in &mut facts {
             match fact {
                 Fact::LoggedFetch(fetch) => fetch.line = 0,

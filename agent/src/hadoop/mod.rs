@@ -4,15 +4,18 @@ mod application_master;
 pub mod configuration;
 mod daemon;
 mod data_node;
+mod hops;
 mod ids;
 mod index;
 mod job_conf;
 mod messages;
 mod name_node;
 mod resource_manager;
+mod silence;
 mod splits;
 mod task;
 mod trackers;
+pub mod uri;
 pub mod writable;
 
 use std::io;
@@ -25,6 +28,7 @@ pub use self::daemon::Daemon;
 use self::ids::AttemptId;
 pub use self::ids::job_of;
 pub use self::messages::{Log, cues};
+pub use self::silence::{Silence, Unreadable};
 pub use self::splits::piece;
 use crate::activity::{Rule, What, interest};
 use crate::files::Place;
@@ -85,6 +89,11 @@ pub fn is_barren(folder: &Path) -> bool {
     folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"BP-"))
 }
 
+/// A DataNode keeps each pool's replicas beneath `current/BP-<number>-<address>-<time>` (`BlockPoolSlice` in Hadoop 3.5).
+fn pool_of(replica: &Path) -> Option<String> {
+    replica.iter().rev().filter_map(|name| name.to_str()).find(|name| name.starts_with("BP-")).map(str::to_owned)
+}
+
 /// `job` is the one whose folder the file lies in.
 pub fn read(format: Format, place: &Place, job: Option<&str>, each: &mut impl FnMut(Fact)) -> Result<()> {
     let path = place.path();
@@ -131,10 +140,15 @@ fn localised(place: &Place, limit: usize) -> io::Result<Vec<u8>> {
 pub fn served(place: &Place, what: What) -> Option<Fact> {
     let name = place.path().file_name()?.to_str()?;
     match (what, name.strip_prefix("blk_").and_then(|id| id.parse().ok())) {
-        (What::Opened, Some(block)) => Some(Fact::BlockOpened(BlockOpened { block, bytes: place.size().ok() })),
-        (What::Sent(transfer), Some(block)) => {
-            Some(Fact::BlockRead(BlockRead { block, transfer: Some(transfer), line: None }))
+        (What::Opened, Some(block)) => {
+            Some(Fact::BlockOpened(BlockOpened { block, bytes: place.size().ok(), pool: pool_of(place.path()) }))
         }
+        (What::Sent(transfer), Some(block)) => Some(Fact::BlockRead(BlockRead {
+            block,
+            transfer: Some(transfer),
+            line: None,
+            pool: pool_of(place.path()),
+        })),
         (What::Sent(transfer), None) => {
             let id = AttemptId::in_path(place.path())?;
             Some(Fact::Fetch(Fetch { job: id.job, attempt: id.text, transfer: Some(transfer), shuffle: None }))

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::LazyLock;
 
-use hadoopwatch_proto::{Allocation, Fact, FileClosed, Rack};
+use hadoopwatch_proto::{Allocation, Fact, FileClosed, Rack, TaskTry};
 use regex::Regex;
 
 use super::ids::{self, AttemptId};
@@ -59,7 +59,8 @@ fn allocation(block: &str, replicas: &str, path: &str) -> Option<Allocation> {
     let mentioned = ids::job_mentioned(path);
     // Hadoop's input formats pass over such names, so they are not data.
     let is_hidden = name.starts_with('_');
-    let is_small = attempt.is_none() && (mentioned.is_some() || is_hidden);
+    let task_try = hive_task(path).filter(|_| attempt.is_none());
+    let is_small = attempt.is_none() && task_try.is_none() && (mentioned.is_some() || is_hidden);
     let job = match &attempt {
         Some(id) => Some(id.job.clone()),
         None => mentioned.and_then(|id| owner(path, id)),
@@ -71,10 +72,22 @@ fn allocation(block: &str, replicas: &str, path: &str) -> Option<Allocation> {
         data_units: None,
         typical_bytes: is_small.then_some(JOB_FILE_BYTES),
         job,
+        task_try,
         step: attempt.as_ref().and_then(AttemptId::as_step),
         attempt: attempt.map(|id| id.text),
         family: family(path),
     })
+}
+
+/// Hive writes a task's output to `_task_tmp.<folder>/[<partition>/]_tmp.<task>_<try>`, perhaps with a codec's ending
+/// (`Utilities.toTaskTempPath` and `toTempPath`). Since HIVE-27536 the file's name begins with a dash instead.
+fn hive_task(path: &str) -> Option<TaskTry> {
+    let (folders, name) = path.rsplit_once('/')?;
+    if !folders.contains("/_task_tmp.") {
+        return None;
+    }
+    let mut numbers = name.strip_prefix("_tmp.").or(name.strip_prefix("-tmp."))?.split(['_', '.']);
+    Some(TaskTry { task: numbers.next()?.parse().ok()?, retry: numbers.next()?.parse().ok()? })
 }
 
 /// The job that owns a file whose path mentions `id`.
@@ -141,6 +154,19 @@ mod tests {
             let [Fact::Allocation(fact)] = &facts[..] else { panic!("{facts:?}") };
             assert_eq!((fact.block, &*fact.path, fact.job()), (7, path, "job_1_0002"));
             assert_eq!(fact.targets, ["10.0.0.1"][..targets]);
+        }
+    }
+
+    #[test]
+    fn hives_paths_name_a_task_and_hold_data() {
+        let staging = "/warehouse/t/.hive-staging_hive_2026-01-01_00-00-00_000_7-1";
+        for (rest, expected) in [
+            ("_task_tmp.-ext-10000/_tmp.000012_3", Some(TaskTry { task: 12, retry: 3 })),
+            ("_task_tmp.-ext-10002/day=1/-tmp.000012_1000.gz", Some(TaskTry { task: 12, retry: 1000 })),
+            ("-ext-10001/_tmp.000012_3", None),
+        ] {
+            let fact = allocation("7", "", &format!("{staging}/{rest}")).unwrap();
+            assert_eq!((fact.task_try, fact.typical_bytes.is_none()), (expected, expected.is_some()), "{rest}");
         }
     }
 

@@ -2,6 +2,7 @@
 
 use hadoopwatch_proto::{Piece, Split};
 
+use super::uri::FileUri;
 use super::writable::{Input, Result};
 
 /// `job.split`: each split's class and fields, with no length. So reading ends at a class that we
@@ -63,14 +64,9 @@ fn fields(class: &str, input: &mut Input<'_>) -> Result<Option<Split>> {
 }
 
 /// `None` for a file that is not in HDFS, such as one in an object store.
-///
-/// A file behind viewfs is taken to have the same path in its name service, as mount tables usually arrange.
 pub fn piece(uri: &str, offset: u64, bytes: u64) -> Option<Piece> {
-    let path = match uri.strip_prefix("hdfs:").or_else(|| uri.strip_prefix("viewfs:")) {
-        Some(rest) => rest.strip_prefix("//").map_or(Some(rest), |rest| rest.find('/').map(|at| &rest[at..]))?,
-        None => uri.starts_with('/').then_some(uri)?,
-    };
-    Some(Piece { path: path.to_owned(), offset, bytes })
+    let FileUri { file_system, path } = FileUri::parse(uri)?;
+    Some(Piece { file_system, path, offset, bytes })
 }
 
 #[cfg(test)]
@@ -96,7 +92,10 @@ mod tests {
     fn a_combined_split_keeps_its_hdfs_pieces_and_an_unknown_class_ends_the_file() {
         let splits = of_job(&synthetic()).unwrap();
         assert_eq!(splits.len(), 1);
-        assert_eq!(splits[0].pieces, [Piece { path: "/a b".into(), offset: 7, bytes: 5 }]);
+        assert_eq!(
+            splits[0].pieces,
+            [Piece { file_system: Some("hdfs://ha".into()), path: "/a b".into(), offset: 7, bytes: 5 }]
+        );
         assert_eq!(of_job(&synthetic()[..80]).unwrap_err().to_string(), "at byte 74: truncated");
     }
 

@@ -1,6 +1,7 @@
 //! From a path in HDFS to its blocks, for the controller's requests.
 
 pub mod name_nodes;
+mod services;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,6 +11,7 @@ use hadoopwatch_proto::{Fact, FileBlocks, LocatedBlock, Problem, Rack, Request, 
 use tokio::sync::mpsc;
 
 pub use self::name_nodes::NameNodes;
+pub(crate) use self::services::{Services, Source};
 use crate::clock::now_us;
 use crate::journal::Journal;
 use crate::provenance;
@@ -33,22 +35,26 @@ pub trait Locator: Send {
 }
 
 /// Answers requests into the journal, on a thread of its own.
-pub(crate) fn spawn(mut locator: Box<dyn Locator>, journal: Arc<Journal>) -> Result<mpsc::Sender<Request>> {
+pub(crate) fn spawn(mut services: Services, journal: Arc<Journal>) -> Result<mpsc::Sender<Request>> {
     let (sender, mut requests) = mpsc::channel::<Request>(QUEUED);
     std::thread::Builder::new().name("locator".to_owned()).spawn(move || {
-        if let Err(error) = locator.prepare() {
-            tracing::warn!("cannot locate blocks yet: {error:#}");
+        for locator in services.locators() {
+            if let Err(error) = locator.prepare() {
+                tracing::warn!("cannot locate blocks yet: {error:#}");
+            }
         }
         let answer = |fact| journal.append_from(now_us(), Some(provenance::of_agent()), fact);
-        while let Some(Request { job, path, .. }) = requests.blocking_recv() {
-            match locator.locate(&path) {
-                Ok(Located { blocks, racks }) => {
+        while let Some(Request { job, path, file_system, .. }) = requests.blocking_recv() {
+            match services.locate(file_system.as_deref(), &path) {
+                Ok(None) => continue,
+                Ok(Some(Located { blocks, racks })) => {
                     racks.into_iter().for_each(|rack| answer(Fact::Rack(rack)));
-                    answer(Fact::FileBlocks(FileBlocks { job, path, blocks }));
+                    answer(Fact::FileBlocks(FileBlocks { job, path, file_system, blocks }));
                 }
                 Err(error) => {
                     let (stage, cause) = (stage::FILE.to_owned(), format!("cannot locate its blocks: {error:#}"));
-                    answer(Fact::Problem(Problem { stage, place: format!("hdfs:{path}"), cause }));
+                    let place = format!("{}{path}", file_system.as_deref().unwrap_or("hdfs:"));
+                    answer(Fact::Problem(Problem { stage, place, cause }));
                 }
             }
             std::thread::sleep(PAUSE);

@@ -43,6 +43,8 @@ struct Entry {
 #[serde(rename_all = "camelCase")]
 struct Block {
     block_id: i64,
+    /// Hadoop 1 has no pools.
+    block_pool_id: Option<String>,
     num_bytes: u64,
 }
 
@@ -122,7 +124,12 @@ pub fn from_json(body: &str) -> Result<Located> {
     for Entry { block, locations } in answer.file.located_blocks {
         let replicas = locations.iter().map(|location| host(&location.name)).collect();
         racks.extend(locations.into_iter().map(|location| (host(&location.name), location.network_location)));
-        blocks.push(LocatedBlock { block: block.block_id, bytes: block.num_bytes, replicas });
+        blocks.push(LocatedBlock {
+            block: block.block_id,
+            pool: block.block_pool_id,
+            bytes: block.num_bytes,
+            replicas,
+        });
     }
     Ok(Located { blocks, racks: racks.into_iter().map(|(host, rack)| Rack { host, rack }).collect() })
 }
@@ -132,7 +139,7 @@ pub fn from_fsck(line: &str) -> Option<LocatedBlock> {
     let block = line.split_once(". blk_")?.1.split('_').next()?.parse().ok()?;
     let bytes = line.split_once(" len=")?.1.split(' ').next()?.parse().ok()?;
     let replicas = line.split_once('[').map(|(_, list)| list.trim_end_matches(']').split(", ").map(host).collect());
-    Some(LocatedBlock { block, bytes, replicas: replicas.unwrap_or_default() })
+    Some(LocatedBlock { block, pool: None, bytes, replicas: replicas.unwrap_or_default() })
 }
 
 fn host(address: &str) -> String {

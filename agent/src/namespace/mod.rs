@@ -16,6 +16,8 @@ pub use self::tree::{Block, Entry, Full, Tree};
 use crate::files::{Place, Root};
 use crate::locator::{Located, Locator};
 
+const MAX_VERSION_BYTES: usize = 4096;
+
 pub struct Namespace {
     folders: Vec<PathBuf>,
     tree: Tree,
@@ -25,6 +27,8 @@ pub struct Namespace {
     resume: Option<(u64, u64)>,
     /// The image that outgrew the budget, which is not tried again.
     too_large: Option<u64>,
+    /// The pool that the blocks are in, once a folder's `VERSION` file has named it.
+    pool: Option<String>,
 }
 
 /// Files by the transaction in their name: an image's last, and a segment's first.
@@ -32,17 +36,19 @@ pub struct Namespace {
 struct Listing {
     images: Vec<(u64, Place)>,
     segments: Vec<(u64, Place)>,
+    pool: Option<String>,
 }
 
 impl Namespace {
     /// Keeps what is below `paths`, or everything, in at most `budget` bytes.
     pub fn new(folders: Vec<PathBuf>, paths: &[String], budget: usize) -> Result<Self> {
         ensure!(paths.iter().all(|path| path.starts_with('/')), "--namespace-path must begin with /");
-        Ok(Self { folders, tree: Tree::new(paths, budget), applied: None, resume: None, too_large: None })
+        Ok(Self { folders, tree: Tree::new(paths, budget), applied: None, resume: None, too_large: None, pool: None })
     }
 
     fn catch_up(&mut self) -> Result<()> {
         let listing = self.list()?;
+        self.pool.clone_from(&listing.pool);
         let (last, image) = listing.images.last().context("there is no fsimage in --namespace-dir")?;
         ensure!(self.too_large != Some(*last), Full);
         let result = self.follow(&listing, *last, image);
@@ -100,6 +106,7 @@ impl Namespace {
             let folder =
                 Some(folder.join("current")).filter(|current| current.is_dir()).unwrap_or_else(|| folder.clone());
             let root = Root::open(&folder).with_context(|| folder.display().to_string())?;
+            listing.pool = listing.pool.or_else(|| pool_in(&root.place("VERSION")));
             for name in fs::read_dir(root.path())?.flatten().map(|entry| entry.file_name()) {
                 let text = name.to_string_lossy();
                 let segment = text
@@ -118,6 +125,15 @@ impl Namespace {
     }
 }
 
+/// `NNStorage.setPropertiesFromFields` (Hadoop 3.5) writes the pool's id, in a file of Java properties. A JournalNode's has none.
+fn pool_in(version: &Place) -> Option<String> {
+    let file = version.read(MAX_VERSION_BYTES).ok()?;
+    let text = String::from_utf8_lossy(&file);
+    let pool = text.lines().find_map(|line| line.strip_prefix("blockpoolID="))?;
+    // The id has the NameNode's address, whose colons are escaped.
+    Some(pool.trim().replace('\\', ""))
+}
+
 impl Locator for Namespace {
     fn prepare(&mut self) -> Result<()> {
         self.catch_up()
@@ -132,8 +148,12 @@ impl Locator for Namespace {
         let Some(Entry::File(blocks)) = self.tree.entries().get(path) else {
             bail!("the NameNode's files do not have it")
         };
-        let blocks =
-            blocks.iter().map(|block| LocatedBlock { block: block.id, bytes: block.bytes, replicas: Vec::new() });
-        Ok(Located { blocks: blocks.collect(), racks: Vec::new() })
+        let located = |block: &Block| LocatedBlock {
+            block: block.id,
+            pool: self.pool.clone(),
+            bytes: block.bytes,
+            replicas: Vec::new(),
+        };
+        Ok(Located { blocks: blocks.iter().map(located).collect(), racks: Vec::new() })
     }
 }

@@ -20,7 +20,7 @@ const REMARKS: [(core::Remark, Remark); 7] = [
 pub fn released<'a>(flow: &core::Flow<'a>) -> Flow<'a> {
     let end = |end: core::End<'a>| match end {
         core::End::Attempt(id) => End::Attempt(id.as_str()),
-        core::End::Block(id) => End::Block(id.0),
+        core::End::Block(id) => End::Block(id.number),
     };
     let sending = |sending: core::Sending<'a>| match sending {
         core::Sending::From(offset) => Sending::From(offset.0),
@@ -70,13 +70,15 @@ fn released_id(id: core::FlowId<'_>) -> FlowId<'_> {
         }
         core::FlowId::Import { map, part } => FlowId::Import { map: map.as_str(), part },
         core::FlowId::Read { block, host, port, stamp } => {
-            FlowId::Read { block: block.0, host: host.as_str(), port, stamp }
+            FlowId::Read { block: block.number, host: host.as_str(), port, stamp }
         }
-        core::FlowId::Hop { block, hop } => FlowId::Hop { block: block.0, hop },
+        core::FlowId::Hop { block, hop } => FlowId::Hop { block: block.number, hop },
         core::FlowId::Copy { block, source, first, hop } => {
-            FlowId::Copy { block: block.0, source: source.as_str(), first: first.as_str(), hop }
+            FlowId::Copy { block: block.number, source: source.as_str(), first: first.as_str(), hop }
         }
-        core::FlowId::Receipt { block, host, port } => FlowId::Receipt { block: block.0, host: host.as_str(), port },
+        core::FlowId::Receipt { block, host, port } => {
+            FlowId::Receipt { block: block.number, host: host.as_str(), port }
+        }
         core::FlowId::Expected { attempt, hop } => FlowId::Expected { attempt: attempt.as_str(), hop },
     }
 }
@@ -92,7 +94,7 @@ pub fn with_core<T>(flow: &Flow<'_>, work: impl FnOnce(&core::Flow<'_>) -> T) ->
     });
     let kind = core::Kind::ALL.into_iter().find(|kind| kind.to_wire() == flow.kind);
     let state = core::State::ALL.into_iter().find(|state| state.to_wire() == flow.state);
-    let no_id = core::FlowId::Hop { block: BlockId(0), hop: 0 };
+    let no_id = core::FlowId::Hop { block: BlockId::new(0), hop: 0 };
     work(&core::Flow {
         count: flow.count,
         job: job.as_ref(),

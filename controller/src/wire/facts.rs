@@ -5,11 +5,12 @@
 use std::net::IpAddr;
 
 use hadoopwatch_core::fact::{
-    About, Allocation, Attempt, BlockCopy, BlockFact, Bounds, Coalescing, Description, Fact, Fetch, Heartbeat,
-    HostFact, JobFact, LocatedBlock, LoggedFetch, Output, Piece, Problem, Progress, Provenance, Read, Reading,
-    ReadingSize, Receipt, Report, Role, Socket, Split, SplitOwner, Stage, Step, Transfer, Writer,
+    About, Allocation, Append, Attempt, BlockCopy, BlockFact, BlockName, Bounds, Coalescing, Description, Fact, Fetch,
+    Heartbeat, HostFact, JobFact, Located, LocatedBlock, LoggedFetch, Output, Piece, Problem, Progress, Provenance,
+    Read, Reading, ReadingSize, Receipt, Report, Role, Socket, Split, SplitOwner, Stage, Step, TaskInPath, Transfer,
+    Writer,
 };
-use hadoopwatch_core::{AttemptId, BlockId, Bytes, FilePath, Host, JobId, Micros, ShuffleId, StageId};
+use hadoopwatch_core::{AttemptId, Bytes, FilePath, FileSystem, Host, JobId, Micros, ShuffleId, StageId};
 use hadoopwatch_proto::provenance::may_say;
 use hadoopwatch_proto::{self as proto, Event, Source};
 
@@ -33,6 +34,7 @@ pub fn report(event: &Event, received: Micros) -> Report {
         received,
         happened: Micros(event.source_us),
         provenance: event.provenance.as_ref().map_or(Provenance::Unstated, provenance),
+        self_named_in: event.provenance.as_ref().and_then(|provenance| provenance.self_named_in),
         fact,
     }
 }
@@ -52,7 +54,8 @@ fn provenance(provenance: &proto::Provenance) -> Provenance {
 
 fn convert(fact: &proto::Fact, sender: &Host) -> Result<Fact, Missing> {
     let of_job = |job: &str, fact: JobFact| Fact::Job(JobId::new(job), fact);
-    let of_block = |block: i64, fact: BlockFact| Fact::Block(BlockId(block), fact);
+    let of_block =
+        |number: i64, pool: &Option<String>, fact: BlockFact| Fact::Block(block_name(number, pool.as_deref()), fact);
     Ok(match fact {
         proto::Fact::Node(fact) => Fact::Host(node(fact)),
         proto::Fact::Heartbeat(fact) => Fact::Host(HostFact::Heartbeat(heartbeat(fact))),
@@ -67,11 +70,13 @@ fn convert(fact: &proto::Fact, sender: &Host) -> Result<Fact, Missing> {
         proto::Fact::FileBlocks(fact) => of_job(&fact.job, located(fact)),
         proto::Fact::Stage(fact) => of_job(&fact.job, JobFact::Stage(stage(fact))),
         proto::Fact::Reading(fact) => of_job(&fact.job, JobFact::Reading(reading(fact))),
-        proto::Fact::Allocation(fact) => of_block(fact.block, BlockFact::Allocation(allocation(fact))),
-        proto::Fact::Receipt(fact) => of_block(fact.block, BlockFact::Receipt(receipt(fact, sender))),
-        proto::Fact::BlockCopy(fact) => of_block(fact.block, BlockFact::Copy(block_copy(fact, sender))),
-        proto::Fact::BlockOpened(fact) => of_block(fact.block, BlockFact::Opened { size: fact.bytes.map(Bytes) }),
-        proto::Fact::BlockRead(fact) => of_block(fact.block, block_read(fact, sender)?),
+        proto::Fact::Allocation(fact) => of_block(fact.block, &None, BlockFact::Allocation(allocation(fact))),
+        proto::Fact::Receipt(fact) => of_block(fact.block, &fact.pool, BlockFact::Receipt(receipt(fact, sender))),
+        proto::Fact::BlockCopy(fact) => of_block(fact.block, &fact.pool, BlockFact::Copy(block_copy(fact, sender))),
+        proto::Fact::BlockOpened(fact) => {
+            of_block(fact.block, &fact.pool, BlockFact::Opened { size: fact.bytes.map(Bytes) })
+        }
+        proto::Fact::BlockRead(fact) => of_block(fact.block, &fact.pool, block_read(fact, sender)?),
         proto::Fact::FileClosed(fact) => Fact::FileClosed(FilePath::new(&fact.path)),
     })
 }
@@ -199,6 +204,7 @@ fn split(fact: &proto::Split) -> Result<Split, Missing> {
         (None, None) => return Err("map or container"),
     };
     let piece = |piece: &proto::Piece| Piece {
+        file_system: piece.file_system.as_deref().map(FileSystem::new),
         path: FilePath::new(&piece.path),
         offset: Bytes(piece.offset),
         bytes: Bytes(piece.bytes),
@@ -213,11 +219,19 @@ fn split(fact: &proto::Split) -> Result<Split, Missing> {
 
 fn located(fact: &proto::FileBlocks) -> JobFact {
     let block = |block: &proto::LocatedBlock| LocatedBlock {
-        id: BlockId(block.block),
+        name: block_name(block.block, block.pool.as_deref()),
         bytes: Bytes(block.bytes),
         replicas: hosts(&block.replicas),
     };
-    JobFact::Located { path: FilePath::new(&fact.path), blocks: fact.blocks.iter().map(block).collect() }
+    JobFact::Located(Located {
+        file_system: fact.file_system.as_deref().map(FileSystem::new),
+        path: FilePath::new(&fact.path),
+        blocks: fact.blocks.iter().map(block).collect(),
+    })
+}
+
+fn block_name(number: i64, pool: Option<&str>) -> BlockName {
+    BlockName { number, pool: pool.map(Into::into) }
 }
 
 fn stage(fact: &proto::Stage) -> Stage {
@@ -251,6 +265,8 @@ fn reading(fact: &proto::Reading) -> Reading {
 }
 
 fn allocation(fact: &proto::Allocation) -> Allocation {
+    let by_step = fact.step.map(|step| TaskInPath::Step { stage: StageId(step.stage), number: step.number });
+    let by_try = fact.task_try.map(|named| TaskInPath::Try { task: named.task, retry: named.retry });
     Allocation {
         path: FilePath::new(&fact.path),
         targets: hosts(&fact.targets),
@@ -258,7 +274,7 @@ fn allocation(fact: &proto::Allocation) -> Allocation {
         writer: writer(fact.job.as_deref(), fact.attempt.as_deref()),
         family: fact.family.as_str().into(),
         typical: fact.typical_bytes.map(Bytes),
-        step: fact.step.map(step),
+        task: by_step.or(by_try),
     }
 }
 
@@ -271,6 +287,7 @@ fn receipt(fact: &proto::Receipt, sender: &Host) -> Receipt {
         is_copy: fact.is_copy,
         writer: writer(fact.job.as_deref(), fact.attempt.as_deref()),
         receiver: receiver.map(|(address, port)| Socket { address: Host::new(address), port }),
+        append: fact.append.map(|append| Append { prior: append.prior_bytes.map(Bytes) }),
     }
 }
 

@@ -1,8 +1,8 @@
 //! The limits on a single fact. Nothing behind the gate checks a size again.
 
 use super::refusal::Refusal;
-use crate::fact::{BlockFact, Fact, HostFact, JobFact, Report, Writer};
-use crate::ids::Host;
+use crate::fact::{BlockFact, BlockName, Fact, HostFact, JobFact, Report, Writer};
+use crate::ids::{FileSystem, Host};
 use crate::units::Bytes;
 
 /// The most partitions that one output may have.
@@ -30,7 +30,10 @@ pub fn check(report: &Report) -> Result<(), Refusal> {
             name(job.as_str())?;
             check_job_fact(fact)
         }
-        Fact::Block(_, fact) => check_block_fact(fact),
+        Fact::Block(block, fact) => {
+            pool(block)?;
+            check_block_fact(fact)
+        }
         Fact::FileClosed(closed) => path(closed.as_str()),
         Fact::Malformed(part) => Err(Refusal::Malformed(part)),
         Fact::NotBelieved => Err(Refusal::NotBelieved),
@@ -91,15 +94,18 @@ fn check_job_fact(fact: &JobFact) -> Result<(), Refusal> {
         JobFact::LoggedFetch(fetch) => name(fetch.attempt.as_str()),
         JobFact::Split(split) => {
             for piece in &split.pieces {
+                file_system(piece.file_system.as_ref())?;
                 path(piece.path.as_str())?;
             }
             hosts(&split.hosts)
         }
-        JobFact::Located { path: located, blocks } => {
-            for block in blocks {
+        JobFact::Located(located) => {
+            for block in &located.blocks {
+                pool(&block.name)?;
                 hosts(&block.replicas)?;
             }
-            path(located.as_str())
+            file_system(located.file_system.as_ref())?;
+            path(located.path.as_str())
         }
         JobFact::Stage(stage) => {
             for coalescing in &stage.coalescings {
@@ -130,6 +136,14 @@ fn check_block_fact(fact: &BlockFact) -> Result<(), Refusal> {
         BlockFact::Read { transfer, .. } => name(transfer.peer.as_str()),
         BlockFact::Opened { .. } => Ok(()),
     }
+}
+
+fn pool(block: &BlockName) -> Result<(), Refusal> {
+    name(block.pool.as_deref().unwrap_or_default())
+}
+
+fn file_system(file_system: Option<&FileSystem>) -> Result<(), Refusal> {
+    name(file_system.map_or("", FileSystem::as_str))
 }
 
 fn writer(writer: &Writer) -> Result<(), Refusal> {

@@ -9,6 +9,8 @@ pub enum Refusal {
     TooLarge { what: &'static str, limit: usize },
     #[error("a fact was refused, since its source cannot know it")]
     NotBelieved,
+    #[error("a fact was refused, since a log in another folder has already shown itself to be that job's driver's")]
+    SecondDriver,
     #[error("facts were refused, since the controller had as many jobs as it may; lower --retain")]
     TooManyJobs,
     #[error("facts were refused, since the controller's memory was full; raise --memory-mib")]

@@ -1,9 +1,9 @@
 //! All that is known of one block, merged like a job's facts.
 
-use crate::fact::{self, Allocation, BlockCopy, Socket, Transfer, Writer};
+use crate::fact::{self, Allocation, Append, BlockCopy, Socket, Transfer, Writer};
 use crate::hosts::Moment;
 use crate::ids::{Host, JobId};
-use crate::tables::{find_or_insert, raise};
+use crate::tables::{Digest, find_or_insert, raise};
 use crate::units::{Bytes, Micros};
 
 /// This covers a block's own fields, its entries in the tables, and its part of the totals.
@@ -25,8 +25,16 @@ pub struct Block {
     pub wanted_by: Vec<JobId>,
     /// When a fact about it last arrived.
     pub touched: Micros,
-    /// Its writing has been folded or forgotten with its job. It had these receipts, which are ignored if they come again.
-    forgotten_receipts: Option<Box<[Connection]>>,
+    /// Its writing has been folded or forgotten with its job.
+    forgotten: Option<Box<ForgottenWrite>>,
+}
+
+/// The facts of a forgotten write are ignored if they come again.
+#[derive(Clone, Debug, Default)]
+struct ForgottenWrite {
+    /// The path that the block was allocated to, if that was heard.
+    path: Option<Digest>,
+    receipts: Vec<Connection>,
 }
 
 /// Tells one receipt of a block from the others.
@@ -60,6 +68,7 @@ pub struct Receipt {
     /// The receiver's own end of the connection.
     pub socket: Option<Socket>,
     pub writer: Writer,
+    pub append: Option<Append>,
 }
 
 /// A DataNode copies the block down a pipeline.
@@ -110,24 +119,40 @@ pub struct Written {
 }
 
 impl Block {
-    pub(super) fn allocate(&mut self, fact: Allocation, sequence: u64, moment: &Moment) {
-        if self.forgotten_receipts.is_some() {
-            return;
+    pub(super) fn allocate(&mut self, new: Allocated) {
+        match &mut self.allocated {
+            Some(known) => {
+                known.moment.keep_first(&new.moment);
+                known.sequence = known.sequence.min(new.sequence);
+            }
+            None if self.forgotten.is_some() => {}
+            None => self.allocated = Some(Box::new(new)),
         }
-        let new = || Box::new(Allocated { fact, moment: moment.clone(), sequence });
-        let known = self.allocated.get_or_insert_with(new);
-        known.moment.keep_first(moment);
-        known.sequence = known.sequence.min(sequence);
+    }
+
+    /// Tells whether an allocation is this block's own, reported again.
+    pub(super) fn has_had(&self, new: &Allocated) -> bool {
+        if let Some(forgotten) = &self.forgotten {
+            return forgotten.path.is_none_or(|path| path == Digest::of(&new.fact.path));
+        }
+        self.allocated.as_ref().is_some_and(|known| {
+            known.fact.path == new.fact.path
+                && (known.moment.clock == new.moment.clock || known.fact.targets == new.fact.targets)
+        })
+    }
+
+    pub(super) fn is_write_forgotten(&self) -> bool {
+        self.forgotten.is_some()
     }
 
     pub(super) fn receive(&mut self, fact: fact::Receipt, moment: &Moment) {
-        if let Some(forgotten) = &self.forgotten_receipts {
+        if let Some(forgotten) = &self.forgotten {
             let connection = Connection {
                 receiver: moment.clock.clone(),
                 sender: fact.sender.clone(),
                 sender_port: fact.sender_port,
             };
-            if forgotten.contains(&connection) {
+            if forgotten.receipts.contains(&connection) {
                 return;
             }
         }
@@ -144,11 +169,13 @@ impl Block {
             is_copy: false,
             socket: None,
             writer: Writer::default(),
+            append: None,
         });
         let time = if fact.bytes.is_some() { &mut receipt.ended } else { &mut receipt.began };
         time.get_or_insert_with(|| moment.clone()).keep_first(moment);
         raise(&mut receipt.bytes, fact.bytes.unwrap_or_default());
         receipt.is_copy |= fact.is_copy;
+        raise(&mut receipt.append, fact.append);
         raise(&mut receipt.socket, fact.receiver);
         raise(&mut receipt.writer.job, fact.writer.job);
         raise(&mut receipt.writer.attempt, fact.writer.attempt);
@@ -192,12 +219,14 @@ impl Block {
 
     pub(super) fn forget_write(&mut self) {
         self.size_on_disk = self.size();
-        self.allocated = None;
-        let mut forgotten = self.forgotten_receipts.take().unwrap_or_default().into_vec();
-        for Receipt { receiver, sender, sender_port, .. } in self.receipts.extract_if(.., |receipt| !receipt.is_copy) {
-            forgotten.push(Connection { receiver, sender, sender_port });
+        let forgotten = self.forgotten.get_or_insert_default();
+        if let Some(allocated) = self.allocated.take() {
+            forgotten.path = Some(Digest::of(&allocated.fact.path));
         }
-        self.forgotten_receipts = Some(forgotten.into());
+        for Receipt { receiver, sender, sender_port, .. } in self.receipts.extract_if(.., |receipt| !receipt.is_copy) {
+            forgotten.receipts.push(Connection { receiver, sender, sender_port });
+        }
+        forgotten.receipts.shrink_to_fit();
     }
 
     /// Gives the time at which the controller last heard that a host had opened its replica.
@@ -219,7 +248,10 @@ impl Block {
     /// Gives the writer that the facts name. The path tells in advance, and the client's name afterwards.
     pub fn named_writer(&self) -> Option<&Writer> {
         let by_path = self.allocated.iter().map(|allocated| &allocated.fact.writer);
-        let by_client = self.receipts.iter().map(|receipt| &receipt.writer);
+        // Whoever appends to a block that we have seen written has not written the rest of it.
+        let is_write_seen = self.allocated.is_some() || self.receipts.iter().any(|receipt| receipt.append.is_none());
+        let writes = self.receipts.iter().filter(|receipt| receipt.append.is_none() || !is_write_seen);
+        let by_client = writes.map(|receipt| &receipt.writer);
         by_path.chain(by_client).min_by_key(|writer| (writer.attempt.is_none(), writer.job.is_none()))
     }
 
@@ -230,7 +262,7 @@ impl Block {
         let targets: usize = self.copies.iter().map(|copy| copy.targets.len()).sum();
         let transfers = self.receipts.len() + self.copies.len() + targets + self.reads.len();
         let lists = size_of_val(&*self.opened) + size_of_val(&*self.wanted_by);
-        let forgotten = self.forgotten_receipts.as_deref().map_or(0, size_of_val);
+        let forgotten = self.forgotten.as_ref().map_or(0, |forgotten| size_of_val(&*forgotten.receipts));
         BLOCK_WEIGHT + allocation + TRANSFER_WEIGHT * transfers + lists + forgotten
     }
 }

@@ -1,6 +1,7 @@
 //! All that is known of HDFS: its blocks, and the files that they were allocated to.
 
 mod block;
+mod pools;
 mod table;
 
 pub(crate) use self::block::{Allocated, Block, Read, ReadKey, Receipt, Written};

@@ -1,36 +1,41 @@
 //! The tables of blocks and of files.
 
+use std::cmp::Reverse;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use imbl::OrdMap;
+use smallvec::SmallVec;
 
 use super::block::{Allocated, Block, ReadKey};
-use crate::fact::BlockFact;
+use super::pools::{Fit, Pools};
+use crate::fact::{BlockFact, BlockName};
 use crate::hosts::{Lookup, Moment};
-use crate::ids::{BlockId, FilePath, JobId};
-use crate::tables::{SharedMap, insert_sorted, raise};
+use crate::ids::{BlockId, FilePath, Host, JobId, PoolId};
+use crate::tables::{SharedMap, find_or_insert, insert_sorted, raise};
 use crate::units::Micros;
 
 /// An erasure-coded group's id leaves this many ids for its blocks (`HdfsServerConstants.MAX_BLOCKS_IN_GROUP`).
 pub const GROUP: i64 = 16;
 /// A chunk has two to the power of this many ids, and so holds whole groups.
 const CHUNK_BITS: u32 = 6;
+/// A NameNode's last allocation is looked for among this many blocks before its next one.
+const NEIGHBOURS: usize = 64;
 /// This covers a file's entry, apart from its path.
 const FILE_WEIGHT: usize = 192;
 
-/// A run of consecutive block ids. The flows that are no job's are summed chunk by chunk.
+/// A run of consecutive block numbers, in all pools. The flows that are no job's are summed chunk by chunk.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Chunk(i64);
 
 impl Chunk {
     pub fn of(block: BlockId) -> Self {
-        Self(block.0 >> CHUNK_BITS)
+        Self(block.number >> CHUNK_BITS)
     }
 
     pub fn ids(self) -> RangeInclusive<BlockId> {
         let first = self.0 << CHUNK_BITS;
-        BlockId(first)..=BlockId(first | ((1 << CHUNK_BITS) - 1))
+        BlockId::numbered(first..=first | ((1 << CHUNK_BITS) - 1))
     }
 }
 
@@ -38,15 +43,19 @@ impl Chunk {
 pub struct Blocks {
     all: OrdMap<BlockId, Arc<Block>>,
     files: SharedMap<FilePath, Arc<File>>,
+    pub pools: Pools,
     weight: usize,
 }
 
-/// A path that has been written. It can be written again, and then has the blocks of both files.
+/// One fact changes one block, unless it moves allocations between pools.
+pub type Changed = SmallVec<[BlockId; 1]>;
+
+/// A path that has been written. It can be written again, or in another name service, and then has the blocks of both files.
 #[derive(Clone, Debug, Default)]
 struct File {
     blocks: Vec<BlockId>,
-    /// When it was last closed.
-    closed: Option<Moment>,
+    /// When each NameNode last closed it. The moment's clock is the NameNode's host.
+    closed: Vec<Moment>,
 }
 
 impl Blocks {
@@ -68,15 +77,22 @@ impl Blocks {
     }
 
     /// Gives the moment at which the file of an allocated block was closed, unless that was an earlier file's end.
-    pub fn closed(&self, allocated: &Allocated, lookup: &Lookup<'_>) -> Option<&Moment> {
-        let closed = self.files.get(&allocated.fact.path)?.closed.as_ref()?;
+    pub fn closed(&self, id: BlockId, allocated: &Allocated, lookup: &Lookup<'_>) -> Option<&Moment> {
+        let file = self.files.get(&allocated.fact.path)?;
+        // After a failover the other NameNode of a pair closes the file. One of another name service has its own blocks.
+        let is_foreign = |name_node: &Host| {
+            let mut elsewhere = file.blocks.iter().filter(|other| other.pool != id.pool);
+            *name_node != allocated.moment.clock && elsewhere.any(|other| self.name_node_of(*other) == Some(name_node))
+        };
+        let closings = file.closed.iter().filter(|closed| !is_foreign(&closed.clock));
+        let closed = closings.max_by_key(|closed| closed.received)?;
         (lookup.rank(closed) >= lookup.rank(&allocated.moment)).then_some(closed)
     }
 
     /// Tells whether a block is part of an erasure-coded group, and not its first. The first stands for the whole group.
     pub fn is_led(&self, id: BlockId) -> bool {
-        let unit = id.0 & (GROUP - 1);
-        let Some(leader) = self.get(BlockId(id.0 - unit)).and_then(|block| block.allocated.as_ref()) else {
+        let unit = id.number & (GROUP - 1);
+        let Some(leader) = self.get(id.with_number(id.number - unit)).and_then(|block| block.allocated.as_ref()) else {
             return false;
         };
         unit > 0 && leader.fact.data_units.is_some() && (unit as usize) < leader.fact.targets.len()
@@ -86,7 +102,7 @@ impl Blocks {
     ///
     /// That is the chunk of its file's first block. A file's blocks are estimated together, and can have ids far apart.
     pub fn chunk_of_write(&self, id: BlockId) -> Chunk {
-        let leader = if self.is_led(id) { BlockId(id.0 & -GROUP) } else { id };
+        let leader = if self.is_led(id) { id.with_number(id.number & -GROUP) } else { id };
         let allocated = self.get(leader).and_then(|block| block.allocated.as_ref());
         let first = allocated.and_then(|allocated| self.of_file(&allocated.fact.path).first());
         Chunk::of(first.copied().unwrap_or(id))
@@ -96,34 +112,39 @@ impl Blocks {
         self.weight
     }
 
-    pub fn merge(&mut self, id: BlockId, mut fact: BlockFact, sequence: u64, moment: &Moment) {
-        // The blocks of a file share its path.
-        if let BlockFact::Allocation(allocation) = &mut fact
-            && let Some((path, _)) = self.files.get_key_value(&allocation.path)
-        {
-            allocation.path = path.clone();
-        }
-        let mut allocated_to = None;
-        self.change(id, |block| {
-            raise(&mut block.touched, moment.received);
-            match fact {
-                BlockFact::Allocation(allocation) => {
-                    block.allocate(allocation, sequence, moment);
-                    allocated_to = block.allocated.as_ref().map(|allocated| allocated.fact.path.clone());
-                }
-                BlockFact::Receipt(receipt) => block.receive(receipt, moment),
-                BlockFact::Copy(copy) => block.copy(copy, moment),
-                BlockFact::Opened { size } => block.open(size, moment),
-                BlockFact::Read { transfer, line } => block.read(transfer, line, moment),
+    /// Merges a fact about a block whose pool has been added, and gives the blocks that have changed.
+    pub fn merge(
+        &mut self,
+        name: &BlockName,
+        fact: BlockFact,
+        sequence: u64,
+        moment: &Moment,
+        lookup: &Lookup<'_>,
+    ) -> Changed {
+        let mut id = self.pools.id_of(name);
+        let tells_the_pipeline = matches!(fact, BlockFact::Allocation(_) | BlockFact::Receipt(_));
+        match fact {
+            BlockFact::Allocation(fact) => {
+                let allocated = Allocated { fact, moment: moment.clone(), sequence };
+                id.pool = self.likeliest_pool(id.number, &allocated, lookup);
+                self.allocate(id, allocated);
             }
-        });
-        if let Some(path) = allocated_to {
-            insert_sorted(&mut self.file(path).blocks, &id);
+            BlockFact::Receipt(receipt) => self.touch(id, moment, |block| block.receive(receipt, moment)),
+            BlockFact::Copy(copy) => self.touch(id, moment, |block| block.copy(copy, moment)),
+            BlockFact::Opened { size } => self.touch(id, moment, |block| block.open(size, moment)),
+            BlockFact::Read { transfer, line } => self.touch(id, moment, |block| block.read(transfer, line, moment)),
         }
+        let mut changed = Changed::from_slice(&[id]);
+        if tells_the_pipeline {
+            self.sort_allocations(id.number, lookup, &mut changed);
+        }
+        changed
     }
 
     pub fn close(&mut self, path: FilePath, moment: &Moment) {
-        self.file(path).closed.get_or_insert_with(|| moment.clone()).keep_last(moment);
+        let closings = &mut self.file(path).closed;
+        let search = closings.binary_search_by(|known| known.clock.cmp(&moment.clock));
+        find_or_insert(closings, search, || moment.clone()).keep_last(moment);
     }
 
     pub fn want(&mut self, id: BlockId, job: &JobId) {
@@ -166,7 +187,7 @@ impl Blocks {
     pub fn forget_files(&mut self, horizon: Micros) {
         let mut obsolete = Vec::new();
         for (path, file) in &self.files {
-            if file.blocks.is_empty() && file.closed.as_ref().is_none_or(|closed| closed.received < horizon) {
+            if file.blocks.is_empty() && file.closed.iter().all(|closed| closed.received < horizon) {
                 obsolete.push(path.clone());
             }
         }
@@ -176,10 +197,109 @@ impl Blocks {
         }
     }
 
+    /// Gives the blocks that have one number.
+    pub fn namesakes(&self, number: i64) -> impl Iterator<Item = (BlockId, &Block)> {
+        self.within(BlockId::numbered(number..=number))
+    }
+
+    fn name_node_of(&self, id: BlockId) -> Option<&Host> {
+        Some(&self.get(id)?.allocated.as_ref()?.moment.clock)
+    }
+
+    fn allocate(&mut self, id: BlockId, mut allocated: Allocated) {
+        // The blocks of a file share its path.
+        if let Some((path, _)) = self.files.get_key_value(&allocated.fact.path) {
+            allocated.fact.path = path.clone();
+        }
+        let mut allocated_to = None;
+        self.change(id, |block| {
+            raise(&mut block.touched, allocated.moment.received);
+            block.allocate(allocated);
+            allocated_to = block.allocated.as_ref().map(|allocated| allocated.fact.path.clone());
+        });
+        if let Some(path) = allocated_to {
+            insert_sorted(&mut self.file(path).blocks, &id);
+        }
+    }
+
+    /// Chooses the pool of a block that has just been allocated.
+    fn likeliest_pool(&self, number: i64, allocated: &Allocated, lookup: &Lookup<'_>) -> PoolId {
+        if let Some((id, _)) = self.namesakes(number).find(|(_, block)| block.has_had(allocated)) {
+            return id.pool;
+        }
+        let block_in = |pool: PoolId| self.get(BlockId { number, pool });
+        let is_free = |pool: &PoolId| {
+            block_in(*pool).is_none_or(|block| block.allocated.is_none() && !block.is_write_forgotten())
+        };
+        let pools = || (0..=PoolId::LAST.0).map(PoolId);
+        let last_pool = if self.pools.is_single() { None } else { self.last_pool_of(&allocated.moment.clock, number) };
+        let known = pools().take_while(|pool| self.pools.has(*pool)).filter(is_free).max_by_key(|pool| {
+            let fit = block_in(*pool).map(|block| Fit::of(allocated, block, lookup)).unwrap_or_default();
+            (fit, Some(*pool) == last_pool, Reverse(*pool))
+        });
+        known.or_else(|| pools().find(is_free)).unwrap_or(PoolId::FIRST)
+    }
+
+    /// Gives the pool of a NameNode's allocation before this one. It hands its numbers out in order
+    /// (`SequentialBlockIdGenerator` in Hadoop 3.5).
+    fn last_pool_of(&self, name_node: &Host, number: i64) -> Option<PoolId> {
+        let mut before = self.all.range(..BlockId::new(number)).rev().take(NEIGHBOURS);
+        let is_its_own = |block: &Block| block.allocated.as_ref().is_some_and(|one| one.moment.clock == *name_node);
+        before.find(|(_, block)| is_its_own(block)).map(|(id, _)| id.pool)
+    }
+
+    /// Gives each allocation with a number to the pool whose receipts fit it best, and notes the blocks that this changes.
+    fn sort_allocations(&mut self, number: i64, lookup: &Lookup<'_>, changed: &mut Changed) {
+        /// An allocation could go from one pool's block to another's, or stay.
+        struct Choice {
+            fit: Fit,
+            from: BlockId,
+            to: BlockId,
+        }
+        let blocks: SmallVec<[_; 2]> =
+            self.namesakes(number).filter(|(_, block)| !block.is_write_forgotten()).collect();
+        if blocks.len() < 2 {
+            return;
+        }
+        let mut choices = Vec::new();
+        for (from, holder) in &blocks {
+            let Some(allocated) = &holder.allocated else { continue };
+            for (to, block) in &blocks {
+                choices.push(Choice { fit: Fit::of(allocated, block, lookup), from: *from, to: *to });
+            }
+        }
+        drop(blocks);
+        choices.sort_by_key(|choice| Reverse((choice.fit, choice.from == choice.to)));
+        let mut chosen: Vec<Choice> = Vec::new();
+        for choice in choices {
+            if chosen.iter().all(|other| other.from != choice.from && other.to != choice.to) {
+                chosen.push(choice);
+            }
+        }
+
+        // Two allocations can change places, so all are taken out before any is put back.
+        let mut moving = Vec::new();
+        for Choice { from, to, .. } in chosen.into_iter().filter(|choice| choice.from != choice.to) {
+            self.unlist(from);
+            self.change(from, |block| moving.extend(block.allocated.take().map(|allocated| (to, allocated))));
+            changed.extend([from, to]);
+        }
+        for (to, allocated) in moving {
+            self.allocate(to, *allocated);
+        }
+    }
+
     fn unlist(&mut self, id: BlockId) -> Option<FilePath> {
         let path = self.get(id)?.allocated.as_ref()?.fact.path.clone();
         self.file(path.clone()).blocks.retain(|block| *block != id);
         Some(path)
+    }
+
+    fn touch(&mut self, id: BlockId, moment: &Moment, change: impl FnOnce(&mut Block)) {
+        self.change(id, |block| {
+            raise(&mut block.touched, moment.received);
+            change(block);
+        });
     }
 
     fn change(&mut self, id: BlockId, change: impl FnOnce(&mut Block)) {

@@ -7,7 +7,7 @@ use crate::admission::{self, Refusal};
 use crate::fact::{BlockFact, Fact, HostFact, JobFact, Report};
 use crate::hosts::Refused;
 use crate::ids::{BlockId, JobId};
-use crate::job::Gap;
+use crate::job::{Gap, MasterLog};
 
 /// Agents are let in even when the memory is full, until the hosts take the budget divided by this.
 const HOSTS_SHARE: usize = 4;
@@ -31,8 +31,21 @@ impl Cluster {
             if is_new && self.jobs.len() >= MAX_JOBS {
                 return Err(Refusal::TooManyJobs);
             }
+            if let Some(log) = MasterLog::of(report)
+                && self.jobs.get(job).is_some_and(|job| job.master.refuses(&log))
+            {
+                return Err(Refusal::SecondDriver);
+            }
         }
-        if is_full && self.needs_room(&report.fact) { Err(Refusal::MemoryFull) } else { Ok(()) }
+        if is_full && self.needs_room(&report.fact) {
+            return Err(Refusal::MemoryFull);
+        }
+        let pools = &mut self.blocks.pools;
+        match &report.fact {
+            Fact::Block(block, _) => pools.add(block),
+            Fact::Job(_, JobFact::Located(file)) => file.blocks.iter().try_for_each(|block| pools.add(&block.name)),
+            _ => Ok(()),
+        }
     }
 
     /// An agent says who it is only when it connects. Without that, all that it says later would be misread.
@@ -65,7 +78,7 @@ impl Cluster {
             Refusal::MemoryFull | Refusal::TooManyJobs => Gap::NoRoom,
             Refusal::TooLarge { .. } => Gap::TooLarge,
             // Whoever can forge a line must not be able to cast doubt on another job.
-            Refusal::Malformed(_) | Refusal::NotBelieved => return,
+            Refusal::Malformed(_) | Refusal::NotBelieved | Refusal::SecondDriver => return,
         };
         if reason.is_loss() {
             self.losses.count += 1;
@@ -78,8 +91,8 @@ impl Cluster {
                 self.losses.turn_away(id, has_ended, self.now);
             }
             Fact::Job(id, _) => self.note_gap(id, gap),
-            Fact::Block(id, fact) => {
-                for job in self.jobs_concerned(*id, fact) {
+            Fact::Block(block, fact) => {
+                for job in self.jobs_concerned(self.blocks.pools.id_of(block), fact) {
                     self.note_gap(&job, gap);
                 }
             }

@@ -9,4 +9,4 @@ mod tombstones;
 pub(crate) use self::forget::Forgetting;
 pub use self::losses::Losses;
 pub(crate) use self::state::Changes;
-pub use self::state::{Cluster, MAX_JOBS, Settings};
+pub use self::state::{Cluster, MAX_JOBS, Settings, UnlocatedFile};

@@ -8,10 +8,10 @@ use super::losses::Losses;
 use super::tombstones::Tombstones;
 use crate::admission::Refusal;
 use crate::blocks::Blocks;
-use crate::fact::{BlockFact, Fact, JobFact, Report};
+use crate::fact::{BlockFact, BlockName, Fact, JobFact, Report};
 use crate::hosts::{Hosts, Lookup, Moment, Stamp};
-use crate::ids::{BlockId, FilePath, JobId};
-use crate::job::{Arrival, Gap, Job};
+use crate::ids::{BlockId, FilePath, FileSystem, JobId};
+use crate::job::{Arrival, Gap, Job, MasterLog};
 use crate::tables::{SharedMap, SharedSet};
 use crate::units::Micros;
 
@@ -64,6 +64,14 @@ pub struct Changes {
     pub files: FxHashSet<FilePath>,
 }
 
+/// An input file of a running job, whose blocks nobody has told us yet.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct UnlocatedFile<'a> {
+    pub job: &'a JobId,
+    pub path: &'a FilePath,
+    pub file_system: Option<&'a FileSystem>,
+}
+
 impl Cluster {
     pub fn new(settings: Settings) -> Self {
         Self {
@@ -93,16 +101,11 @@ impl Cluster {
         self.changed += u64::from(!matches!(report.fact, Fact::Host(_)));
         let moment = Moment::of(&report);
         let stamp = Stamp::of(&report);
+        let log = MasterLog::of(&report);
         match report.fact {
             Fact::Host(fact) => self.hosts.merge(&report.host, fact, &stamp, self.now),
-            Fact::Job(job, fact) => self.merge_job_fact(job, fact, &moment, &stamp),
-            Fact::Block(block, fact) => {
-                match fact {
-                    BlockFact::Opened { .. } | BlockFact::Read { .. } => self.changes.read_blocks.insert(block),
-                    _ => self.changes.written_blocks.insert(block),
-                };
-                self.blocks.merge(block, fact, report.sequence, &moment);
-            }
+            Fact::Job(job, fact) => self.merge_job_fact(job, fact, log, &moment, &stamp),
+            Fact::Block(block, fact) => self.merge_block_fact(&block, fact, report.sequence, &moment),
             Fact::FileClosed(path) => {
                 self.changes.files.insert(path.clone());
                 self.blocks.close(path, &moment);
@@ -161,12 +164,22 @@ impl Cluster {
     }
 
     /// Gives the input files of running jobs whose blocks nobody has told us yet.
-    pub fn unlocated_files(&self) -> impl Iterator<Item = (&JobId, &FilePath)> {
+    pub fn unlocated_files(&self) -> impl Iterator<Item = UnlocatedFile<'_>> {
         let jobs = self.locating.iter().filter_map(|id| self.jobs.get_key_value(id));
-        jobs.flat_map(|(id, job)| job.inputs.unlocated().map(move |path| (id, path)))
+        jobs.flat_map(|(id, job)| {
+            job.inputs.unlocated().map(move |(path, file_system)| UnlocatedFile { job: id, path, file_system })
+        })
     }
 
-    fn merge_job_fact(&mut self, id: JobId, fact: JobFact, moment: &Moment, stamp: &Stamp) {
+    fn merge_block_fact(&mut self, block: &BlockName, fact: BlockFact, sequence: u64, moment: &Moment) {
+        let changes = match fact {
+            BlockFact::Opened { .. } | BlockFact::Read { .. } => &mut self.changes.read_blocks,
+            _ => &mut self.changes.written_blocks,
+        };
+        changes.extend(self.blocks.merge(block, fact, sequence, moment, &Lookup::new(&self.hosts, self.now)));
+    }
+
+    fn merge_job_fact(&mut self, id: JobId, fact: JobFact, log: Option<MasterLog>, moment: &Moment, stamp: &Stamp) {
         let is_new_fetch = matches!(fact, JobFact::Fetch(_)) && self.hosts.is_new_fetch(&moment.clock, stamp);
         if !self.jobs.contains_key(&id) {
             if self.tombstones.has(&id) {
@@ -177,15 +190,19 @@ impl Cluster {
             self.jobs_weight += job.weight();
             self.jobs.insert(id.clone(), Arc::new(job));
         }
-        if let JobFact::Located { blocks, .. } = &fact {
-            for block in blocks {
-                self.blocks.want(block.id, &id);
-                self.changes.read_blocks.insert(block.id);
+        let mut block_ids = Vec::new();
+        if let JobFact::Located(file) = &fact {
+            block_ids.extend(file.blocks.iter().map(|block| self.blocks.pools.id_of(&block.name)));
+            for block in &block_ids {
+                self.blocks.want(*block, &id);
+                self.changes.read_blocks.insert(*block);
             }
         }
         self.change_job(&id, |job, hosts, now| {
             let cluster_size = hosts.agents().len().max(LEAST_CLUSTER_SIZE);
-            job.merge(fact, &Arrival { moment, lookup: &Lookup::new(hosts, now), is_new_fetch, cluster_size });
+            let lookup = &Lookup::new(hosts, now);
+            job.master.hear(&fact, &moment.clock, log);
+            job.merge(fact, &Arrival { moment, lookup, is_new_fetch, cluster_size, block_ids: &block_ids });
         });
     }
 

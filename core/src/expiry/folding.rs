@@ -241,7 +241,7 @@ impl<'a> Folding<'a> {
     /// Tells whether an attempt's host has had no agent watching since the attempt was last mentioned.
     fn may_have_unseen_facts(&self, id: &AttemptId) -> bool {
         let Some(attempt) = self.job.attempts.get(id) else { return false };
-        let Some(host) = attempt.resolved_host(&self.snapshot.lookup()) else { return false };
+        let Some(host) = self.job.host_of(attempt, &self.snapshot.lookup()) else { return false };
         !self.snapshot.hosts().agent(host).is_some_and(|agent| agent.has_watched_since(attempt.heard))
     }
 

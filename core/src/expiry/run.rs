@@ -32,8 +32,8 @@ fn forget_before(cluster: &mut Cluster, ledger: &mut Ledger, horizon: Micros, ab
     // The snapshot goes first, or the cluster would copy all that it changes.
     (_, *ledger) = snapshot.into_parts();
 
-    for step in &sweep.obsolete_steps {
-        ledger.stepped.remove(step);
+    for key in &sweep.obsolete_numbers {
+        ledger.numbered_blocks.remove(key);
     }
     if ledger.history.forget(sweep.history_needed_from, horizon) {
         outdate_estimates(ledger, Micros::MIN);

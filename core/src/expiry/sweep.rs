@@ -21,7 +21,7 @@ const LONGEST_WAIT: Micros = Micros::seconds(30 * 24 * 3600);
 pub struct Sweep {
     pub forgetting: Forgetting,
     /// These entries of the ledger are for blocks whose allocation has been forgotten.
-    pub obsolete_steps: Vec<(u32, BlockId)>,
+    pub obsolete_numbers: Vec<(u32, BlockId)>,
     /// No estimate in memory reads the history at an earlier time.
     pub history_needed_from: Micros,
 }
@@ -29,7 +29,7 @@ pub struct Sweep {
 impl Sweep {
     pub fn of(snapshot: &Snapshot, horizon: Micros, abandoned_before: Micros) -> Self {
         let forgetting = Forgetting { horizon, abandoned_before, ..Forgetting::default() };
-        let mut sweep = Self { forgetting, obsolete_steps: Vec::new(), history_needed_from: horizon };
+        let mut sweep = Self { forgetting, obsolete_numbers: Vec::new(), history_needed_from: horizon };
         let lookup = snapshot.lookup();
         let scene = snapshot.scene(&lookup);
         sweep.jobs(snapshot, scene);
@@ -37,10 +37,10 @@ impl Sweep {
         for (id, block) in scene.cluster.blocks.iter() {
             sweep.block(scene, id, block, &expired);
         }
-        for (number, id) in scene.ledger.stepped.keys() {
-            let step = scene.cluster.blocks.get(*id).and_then(|block| block.allocated.as_ref()?.fact.step);
-            if step.is_none_or(|step| step.number != *number) {
-                sweep.obsolete_steps.push((*number, *id));
+        for (number, id) in scene.ledger.numbered_blocks.keys() {
+            let task = scene.cluster.blocks.get(*id).and_then(|block| block.allocated.as_ref()?.fact.task);
+            if task.is_none_or(|task| task.number() != *number) {
+                sweep.obsolete_numbers.push((*number, *id));
             }
         }
         sweep
@@ -100,8 +100,8 @@ impl Sweep {
                 continue;
             }
             self.forgetting.writes.push(*id);
-            if id.0 % GROUP == 0 {
-                let units = (1..GROUP).map(|unit| BlockId(id.0 + unit));
+            if id.number % GROUP == 0 {
+                let units = (1..GROUP).map(|unit| id.with_number(id.number + unit));
                 self.forgetting.writes.extend(units.take_while(|unit| scene.cluster.blocks.is_led(*unit)));
             }
         }
@@ -111,7 +111,7 @@ impl Sweep {
         let horizon = self.forgetting.horizon;
         let stays = |job: &JobId| !expired.contains(job) && scene.cluster.job(job).is_some();
         let is_a_living_jobs_output = || {
-            let first = if scene.cluster.blocks.is_led(id) { BlockId(id.0 & -GROUP) } else { id };
+            let first = if scene.cluster.blocks.is_led(id) { id.with_number(id.number & -GROUP) } else { id };
             scene.ledger.writers.get(&first).and_then(|writer| writer.job.as_ref()).is_some_and(stays)
         };
         if block.touched < horizon && !block.wanted_by.iter().any(stays) && !is_a_living_jobs_output() {

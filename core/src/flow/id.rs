@@ -81,10 +81,12 @@ impl fmt::Display for FlowId<'_> {
             Self::Folded { job, part } => write!(to, "{job}/past/sum{part}"),
             Self::Fetch { map, offset, started_ms } => write!(to, "{map}/+{}@{started_ms}", offset.0),
             Self::Import { map, part } => write!(to, "{map}/in{part}"),
-            Self::Read { block, host, port, stamp } => write!(to, "{block}/from/{host}:{port}@{stamp}"),
-            Self::Hop { block, hop } => write!(to, "{block}/{hop}"),
-            Self::Copy { block, source, first, hop } => write!(to, "{block}/copy/{source}/{first}/{hop}"),
-            Self::Receipt { block, host, port } => write!(to, "{block}/to/{host}:{port}"),
+            Self::Read { block, host, port, stamp } => write!(to, "{}/from/{host}:{port}@{stamp}", block.unique_name()),
+            Self::Hop { block, hop } => write!(to, "{}/{hop}", block.unique_name()),
+            Self::Copy { block, source, first, hop } => {
+                write!(to, "{}/copy/{source}/{first}/{hop}", block.unique_name())
+            }
+            Self::Receipt { block, host, port } => write!(to, "{}/to/{host}:{port}", block.unique_name()),
             Self::Expected { attempt, hop } => write!(to, "{attempt}/out{hop}"),
         }
     }
@@ -93,9 +95,9 @@ impl fmt::Display for FlowId<'_> {
 impl fmt::Display for CoflowId<'_> {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Into(Kind::Replication, end) => write!(to, "{end}/copies"),
+            Self::Into(Kind::Replication, End::Block(id)) => write!(to, "{}/copies", id.unique_name()),
+            Self::Into(_, End::Block(id)) => id.unique_name().fmt(to),
             Self::Into(_, End::Attempt(id)) => id.fmt(to),
-            Self::Into(_, end) => end.fmt(to),
             Self::Shuffle { job, shuffle } => write!(to, "{job}/{shuffle}"),
             Self::Partition { job, shuffle, partition } => write!(to, "{job}/{shuffle}/{partition}"),
         }

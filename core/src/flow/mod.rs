@@ -186,7 +186,7 @@ impl<'a> Flow<'a> {
             }
             _ if self.kind != Kind::Replication => Class::OtherClients,
             // An erasure-coded block has a negative id, and no replica to be copied from.
-            _ if self.block().is_some_and(|block| block.0 < 0) => Class::ErasureRepair,
+            _ if self.block().is_some_and(|block| block.number < 0) => Class::ErasureRepair,
             _ => Class::ReReplication,
         }
     }

@@ -84,7 +84,12 @@ impl<'a> Lookup<'a> {
 
     /// Gives the host that a name meant at a time. A name that is nobody's stands for itself.
     pub fn resolve(&self, name: &'a Host, time: Micros) -> &'a Host {
-        self.hosts.holder(name, time, &mut |name| self.note(name)).unwrap_or(name)
+        self.holder(name, time).unwrap_or(name)
+    }
+
+    /// Gives the host with an agent that a name meant at a time.
+    pub fn holder(&self, name: &Host, time: Micros) -> Option<&'a Host> {
+        self.hosts.holder(name, time, &mut |name| self.note(name))
     }
 
     /// Tells whether the host's agent sees transfers, so that seeing none means that there were none.

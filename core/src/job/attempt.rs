@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 
 use crate::fact::{self, Progress, Read, Step};
-use crate::hosts::{Lookup, Moment, Witnesses};
+use crate::hosts::{Moment, Witnesses};
 use crate::ids::{Host, ShuffleId};
 use crate::tables::raise;
 use crate::units::Micros;
@@ -20,7 +20,7 @@ pub struct Attempt {
     pub generation: Option<u32>,
     /// Its state as far as lines say. [`super::Job::state_of`] adds the ends that no line announces.
     pub state: Progress,
-    /// Its host, as the log names it.
+    /// Its host, as the log names it. [`super::Job::host_of`] says which host that is.
     pub host: Option<Host>,
     pub placed: Witnesses,
     pub ended: Witnesses,
@@ -61,11 +61,6 @@ impl Attempt {
         if fact.state.has_ended() {
             self.ended.add(moment);
         }
-    }
-
-    /// Gives the host that its log's name for one meant when it was placed.
-    pub fn resolved_host<'a>(&'a self, lookup: &Lookup<'a>) -> Option<&'a Host> {
-        Some(lookup.resolve(self.host.as_ref()?, self.placed.received()?))
     }
 
     /// Tells whether a line has mentioned it, and not only an output.

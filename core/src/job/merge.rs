@@ -8,20 +8,20 @@ use rustc_hash::FxHashSet;
 use super::attempt::Attempt;
 use super::folded::{Fold, Folded};
 use super::gap::Gap;
+use super::host_names::HostNames;
 use super::inputs::Inputs;
+use super::master::Master;
 use super::output::{OUTPUT_WEIGHT, Served};
 use super::shuffle::Shuffle;
 use super::stages::Stages;
 use crate::fact::{self, About, JobFact, Progress};
 use crate::hosts::{Lookup, Moment, Witnesses};
-use crate::ids::{AttemptId, Host, ShuffleId};
-use crate::tables::{ListMap, insert_sorted, raise};
+use crate::ids::{AttemptId, BlockId, Host, ShuffleId};
+use crate::tables::{ListMap, raise};
 use crate::units::{Bytes, Micros, earlier};
 
 /// This covers a job's own fields, its entries in the ledger, and the totals of its imports and exports.
 const JOB_WEIGHT: usize = 4096;
-/// One run of a master is on one host, but copies of its log may be scanned as several.
-const MAX_MASTER_HOSTS: usize = 8;
 
 /// Each large part is shared on its own, so that a fact which arrives during a question copies only what it changes.
 #[derive(Clone, Debug, Default)]
@@ -44,7 +44,8 @@ pub struct Job {
     pub(crate) is_staged: bool,
     /// The job's state in the fact that gave its queue.
     queue_given_at: Progress,
-    master: Master,
+    pub(crate) master: Master,
+    host_names: HostNames,
     pub(crate) started: Witnesses,
     pub(crate) ended: Witnesses,
     /// When the first fact about it arrived.
@@ -56,40 +57,6 @@ pub struct Job {
     /// The weight of its attempts, its shuffles and its unindexed transfers.
     parts_weight: usize,
     cell_weight: usize,
-}
-
-/// The latest run of a job's ApplicationMaster or driver whose own log has been read.
-#[derive(Clone, Debug, Default)]
-struct Master {
-    generation: u32,
-    /// The hosts that have that log, in order.
-    hosts: Vec<Host>,
-}
-
-impl Master {
-    /// Notes the sender of a fact that only a master's log gives.
-    fn hear(&mut self, fact: &JobFact, sender: &Host) {
-        let generation = match fact {
-            JobFact::About(about) => {
-                // Spark's executors also say that their application runs, but know neither its name nor its queue.
-                let is_described = about.state == Progress::Running && (about.name.is_some() || about.queue.is_some());
-                if !is_described && about.maps.is_none() && about.generation == 0 {
-                    return;
-                }
-                about.generation
-            }
-            JobFact::Attempt(attempt) if attempt.container.is_some() => attempt.generation,
-            JobFact::Stage(_) => 0,
-            _ => return,
-        };
-        if generation > self.generation {
-            *self = Self { generation, hosts: Vec::new() };
-        }
-        if generation == self.generation {
-            insert_sorted(&mut self.hosts, sender);
-            self.hosts.truncate(MAX_MASTER_HOSTS);
-        }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -105,6 +72,8 @@ pub struct Arrival<'a> {
     /// The fact is a fetch that its agent has not sent before.
     pub is_new_fetch: bool,
     pub cluster_size: usize,
+    /// These are the ids of the blocks that the fact lists.
+    pub block_ids: &'a [BlockId],
 }
 
 impl Job {
@@ -146,6 +115,17 @@ impl Job {
         outputs.filter(|output| output.host() == host).map(|output| output.bytes).sum()
     }
 
+    /// Gives the host that an attempt was placed on: the one that its log's name for it meant at the time.
+    pub(crate) fn host_of<'a>(&'a self, attempt: &'a Attempt, lookup: &Lookup<'a>) -> Option<&'a Host> {
+        let name = attempt.host.as_ref()?;
+        if let Some(holder) = lookup.holder(name, attempt.placed.received()?) {
+            return Some(holder);
+        }
+        // An output that has been moved says nothing of where its task ran.
+        let by_outputs = if self.stages.has_migrations { None } else { self.host_names.host_called(name) };
+        Some(by_outputs.unwrap_or(name))
+    }
+
     /// Gives an attempt's state, counting the ends that no line announces: those of its master and of its job.
     pub(crate) fn state_of(&self, attempt: &Attempt) -> Progress {
         let has_lost_master = attempt.generation.is_some_and(|generation| generation < self.about.generation);
@@ -160,7 +140,8 @@ impl Job {
         let texts = [&self.about.name, &self.about.user, &self.about.queue, &self.about.unsupported];
         let texts: usize = texts.into_iter().flatten().map(String::len).sum();
         let folded = self.folded.as_deref().map_or(0, Folded::weight);
-        JOB_WEIGHT + texts + folded + self.parts_weight + self.stages.weight() + self.inputs.weight()
+        let tables = self.stages.weight() + self.inputs.weight() + self.host_names.weight();
+        JOB_WEIGHT + texts + folded + self.parts_weight + tables
     }
 
     /// Gives the part of its weight that summing sets free.
@@ -176,7 +157,6 @@ impl Job {
             raise(&mut self.described, received);
             self.revision += 1;
         }
-        self.master.hear(&fact, &arrival.moment.clock);
         match fact {
             JobFact::About(about) => self.describe(about, arrival.moment),
             JobFact::Attempt(attempt) => self.merge_attempt(attempt, arrival.moment),
@@ -184,7 +164,7 @@ impl Job {
             JobFact::Fetch(fetch) => self.merge_fetch(fetch, arrival),
             JobFact::LoggedFetch(fetch) => self.merge_logged_fetch(fetch, arrival.moment),
             JobFact::Split(split) => Arc::make_mut(&mut self.inputs).add_split(split, received),
-            JobFact::Located { path, blocks } => Arc::make_mut(&mut self.inputs).locate(path, blocks, received),
+            JobFact::Located(file) => Arc::make_mut(&mut self.inputs).locate(file, arrival.block_ids, received),
             JobFact::Stage(stage) => {
                 self.started.add(arrival.moment);
                 Arc::make_mut(&mut self.stages).describe(stage, received);
@@ -225,7 +205,11 @@ impl Job {
         }
         self.is_staged |= fact.step.is_some();
         raise(&mut self.about.generation, fact.generation);
-        self.change_attempt(fact.id.clone(), |attempt| attempt.merge(fact, moment));
+        let names_host = fact.host.is_some();
+        let id = self.change_attempt(fact.id.clone(), |attempt| attempt.merge(fact, moment));
+        if names_host {
+            self.note_host_name(&id);
+        }
     }
 
     fn merge_output(&mut self, mut fact: fact::Output, arrival: &Arrival<'_>) {
@@ -245,7 +229,20 @@ impl Job {
         let early = self.take_unindexed(&fact.attempt, Some(shuffle));
         let early = early.or_else(|| self.take_unindexed(&fact.attempt, None));
         let served = early.unwrap_or_else(|| Served::on(arrival.moment.clock.clone()));
+        let id = fact.attempt.clone();
         self.change_shuffle(shuffle, |shuffle| shuffle.add_output(fact, served, received, arrival.cluster_size));
+        self.note_host_name(&id);
+    }
+
+    /// Pairs the name that an attempt was placed under with the host that has its output, once both are known.
+    fn note_host_name(&mut self, id: &AttemptId) {
+        if let Some(attempt) = self.attempts.get(id)
+            && let Some(name) = &attempt.host
+            && let Some(output) =
+                attempt.outputs.first().and_then(|shuffle| self.shuffles.get(shuffle)?.outputs.get(id))
+        {
+            self.host_names.add(name, output.host());
+        }
     }
 
     fn merge_fetch(&mut self, fetch: fact::Fetch, arrival: &Arrival<'_>) {

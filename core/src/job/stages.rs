@@ -19,6 +19,8 @@ pub struct Stages {
     pub readings: BTreeMap<Reading, Micros>,
     /// The driver's log has been read. This stays so when old stages are forgotten.
     pub has_driver: bool,
+    /// Some output has been moved to another host. This stays so too.
+    pub has_migrations: bool,
     weight: usize,
 }
 
@@ -50,6 +52,7 @@ pub struct Reported {
 impl Stages {
     pub fn describe(&mut self, fact: fact::Stage, received: Micros) {
         self.has_driver = true;
+        self.has_migrations |= fact.migration.is_some();
         self.weight -= self.all.get(&fact.id).map_or(0, Stage::weight);
         let stage = self.all.entry(fact.id).or_default();
         raise(&mut stage.tasks, fact.tasks);

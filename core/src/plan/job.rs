@@ -8,7 +8,7 @@ use super::outputs::Skew;
 use super::readers::{self, Planned, Serving, ShufflePlan, ShufflePlans};
 use super::wants::{self, Want};
 use super::{mapreduce, spark};
-use crate::fact::Step;
+use crate::fact::TaskInPath;
 use crate::hosts::{HostsSeen, Lookup, Witnesses};
 use crate::ids::{AttemptId, BlockId, Host, ShuffleId};
 use crate::job::Job;
@@ -28,19 +28,21 @@ pub struct JobPlan {
     pub(crate) is_open_ended: bool,
     /// These are sorted by block.
     pub(crate) wants: Box<[Want]>,
-    /// These are the placed attempts that have a step, sorted by its number.
+    /// These are the placed attempts that a path can name without their job, sorted by their number.
     pub(crate) numbered: Box<[NumberedTask]>,
     /// The job's revision, and the state of the hosts, that the plan was made from.
     pub(crate) revision: u64,
     pub(crate) hosts_seen: HostsSeen,
 }
 
-/// A path in HDFS can name a task by its step alone.
+/// A path in HDFS can name a task by its numbers alone.
 #[derive(Debug, PartialEq, Eq)]
 pub struct NumberedTask {
-    pub step: Step,
+    pub name: TaskInPath,
     pub attempt: AttemptId,
+    pub host: Host,
     pub placed_at: Micros,
+    pub ended_at: Option<Micros>,
 }
 
 /// The attempts of one job on one host.
@@ -107,9 +109,10 @@ impl JobPlan {
         readers::find(&self.shuffles, id)
     }
 
-    pub(crate) fn task_numbered(&self, number: u32) -> Option<&NumberedTask> {
-        let at = self.numbered.partition_point(|task| task.step.number < number);
-        self.numbered.get(at).filter(|task| task.step.number == number)
+    pub(crate) fn tasks_numbered(&self, number: u32) -> &[NumberedTask] {
+        let first = self.numbered.partition_point(|task| task.name.number() < number);
+        let end = self.numbered.partition_point(|task| task.name.number() <= number);
+        &self.numbered[first..end]
     }
 
     /// Gives the job's wants of one block, in the order of their maps' placement.
@@ -126,23 +129,29 @@ fn live_time(witnesses: &Witnesses, lookup: &Lookup<'_>) -> Option<Micros> {
     live.map(|moment| lookup.when(moment)).min()
 }
 
-fn numbered_tasks(job: &Job, lookup: &Lookup<'_>) -> Box<[NumberedTask]> {
+fn numbered_tasks<'a>(job: &'a Job, lookup: &Lookup<'a>) -> Box<[NumberedTask]> {
     let mut tasks = Vec::new();
     for (id, attempt) in job.attempts.iter() {
-        if let Some(step) = attempt.step
+        let name = match attempt.step {
+            Some(step) => Some(TaskInPath::Step { stage: step.stage, number: step.number }),
+            None => mapreduce::name_in_paths(job, attempt),
+        };
+        if let Some(name) = name
+            && let Some(host) = job.host_of(attempt, lookup)
             && let Some(placed_at) = lookup.earliest(&attempt.placed)
         {
-            tasks.push(NumberedTask { step, attempt: id.clone(), placed_at });
+            let ended_at = lookup.earliest(&attempt.ended).or_else(|| lookup.earliest(&job.ended));
+            tasks.push(NumberedTask { name, attempt: id.clone(), host: host.clone(), placed_at, ended_at });
         }
     }
-    tasks.sort_by(|one, other| (one.step.number, &one.attempt).cmp(&(other.step.number, &other.attempt)));
+    tasks.sort_by(|one, other| (one.name.number(), &one.attempt).cmp(&(other.name.number(), &other.attempt)));
     tasks.into()
 }
 
 fn placements<'a>(job: &'a Job, lookup: &Lookup<'a>) -> Box<[Placement]> {
     let mut by_host: FxHashMap<&Host, Placement> = FxHashMap::default();
     for attempt in job.attempts.values() {
-        let Some(host) = attempt.resolved_host(lookup) else { continue };
+        let Some(host) = job.host_of(attempt, lookup) else { continue };
         let placement =
             by_host.entry(host).or_insert_with(|| Placement { host: host.clone(), attempts: 0, running: 0 });
         placement.attempts += 1;

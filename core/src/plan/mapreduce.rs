@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::outputs::{Outputs, Writer};
 use super::readers::{self, Planned, Reader, Serving, ShufflePlan, ShufflePlans, Source};
 use super::rivals;
-use crate::fact::{ALL_MAPS, Progress, Read};
+use crate::fact::{ALL_MAPS, Progress, Read, TaskInPath};
 use crate::hosts::Lookup;
 use crate::ids::{AttemptId, ShuffleId};
 use crate::job::{Attempt, Job, Shuffle};
@@ -33,6 +33,18 @@ pub fn plan<'a>(job: &'a Job, last: &ShufflePlans, lookup: &Lookup<'a>) -> Plann
         shuffles.push((*id, Arc::new(plan)));
     }
     Planned { serving: Serving::ByPartition, shuffles, is_open_ended: false }
+}
+
+/// Gives the name that Hive has for an attempt in the paths of its output, if the attempt is of the job's last phase.
+///
+/// Hive's `Utilities.getTaskId` keeps the last two numbers of the attempt's id.
+pub fn name_in_paths(job: &Job, attempt: &Attempt) -> Option<TaskInPath> {
+    let task = match attempt.reads.first() {
+        Some(read) => read.partitions.start,
+        None if job.about.reduces == Some(0) => attempt.map?,
+        None => return None,
+    };
+    Some(TaskInPath::Try { task, retry: attempt.retry })
 }
 
 /// Lists a shuffle's writers, each with its outcome among its rivals.
@@ -77,7 +89,7 @@ fn task_of(read: &Read) -> (ShuffleId, u32, u32, u32) {
 
 /// Gives a reader for each partition that each attempt reads, and a stand-in for each partition that has none yet.
 fn readers<'a>(
-    job: &Job,
+    job: &'a Job,
     shuffle: ShuffleId,
     partitions: u32,
     declared: &[Declared<'a>],
@@ -94,7 +106,7 @@ fn readers<'a>(
                 has_reader[partition as usize] = true;
                 readers.push(Reader {
                     attempt: Some((*id).clone()),
-                    host: attempt.resolved_host(lookup).cloned(),
+                    host: job.host_of(attempt, lookup).cloned(),
                     state,
                     partitions: partition..partition + 1,
                     maps: read.maps.clone(),

@@ -10,6 +10,7 @@ mod rivals;
 mod spark;
 mod wants;
 
+pub(crate) use self::job::NumberedTask;
 pub use self::job::{JobPlan, Placement, ShuffleSummary};
 pub use self::outputs::Skew;
 pub(crate) use self::outputs::Writer;

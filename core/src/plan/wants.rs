@@ -105,7 +105,7 @@ fn add_wants<'a>(
         return;
     };
     let (Some(host), Some(received), Some(placed_at)) =
-        (attempt.resolved_host(lookup), attempt.placed.received(), lookup.earliest(&attempt.placed))
+        (job.host_of(attempt, lookup), attempt.placed.received(), lookup.earliest(&attempt.placed))
     else {
         return;
     };
@@ -137,7 +137,7 @@ fn add_wants<'a>(
     }
     let first = wants.len();
     for piece in &split.pieces {
-        let file = job.inputs.file(&piece.path).filter(|file| !file.blocks.is_empty());
+        let file = job.inputs.file_of(piece).filter(|file| !file.blocks.is_empty());
         let is_told_apart = file.is_some_and(|file| add_piece(&whole, piece, file, lookup, wants, first));
         if !is_told_apart {
             wants.truncate(first);

@@ -19,7 +19,7 @@ const FLOODS: [fn(&Rig, u32) -> Fact; 14] = [
     |_, number| of_job("j", stage(number, 1, &[], false)),
     |_, number| of_job("j", JobFact::Reading(Reading { tasks: vec![number], shuffle: None, size: None })),
     |rig, number| block_read(0, rig.transfer(address("b"), number.into()..99_999)),
-    |_, number| Fact::Block(BlockId(number.into()), BlockFact::Allocation(allocation("/out", &["a"]))),
+    |_, number| Fact::Block(block_name(number.into()), BlockFact::Allocation(allocation("/out", &["a"]))),
     |_, number| Fact::FileClosed(FilePath::new(&number.to_string())),
     |_, number| Fact::Host(HostFact::Rack { host: Host::new(&number.to_string()), rack: "/1".into() }),
     |_, number| Fact::Host(HostFact::Node { aliases: vec![Host::new(&number.to_string())], description: None }),
@@ -115,7 +115,7 @@ fn a_refused_read_or_write_of_a_block_leaves_a_gap_in_its_job() {
         number += 1;
     }
     let writer = Writer { job: Some(JobId::new("writer")), attempt: None };
-    let write = Fact::Block(BlockId(9), BlockFact::Receipt(Receipt { writer, ..receipt(address("b"), Some(1)) }));
+    let write = Fact::Block(block_name(9), BlockFact::Receipt(Receipt { writer, ..receipt(address("b"), Some(1)) }));
     for fact in [write, block_read(7, rig.transfer(address("b"), 0..1))] {
         assert!(rig.try_say("a", fact).is_err());
     }

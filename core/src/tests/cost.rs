@@ -20,7 +20,7 @@ fn cluster() -> Rig {
         );
     }
     for block in [0, 1000] {
-        rig.say("a", Fact::Block(BlockId(block), BlockFact::Receipt(receipt(address("b"), Some(5)))));
+        rig.say("a", Fact::Block(block_name(block), BlockFact::Receipt(receipt(address("b"), Some(5)))));
     }
     rig
 }
@@ -82,7 +82,7 @@ fn a_finished_stage_keeps_its_totals_while_later_ones_run() {
 fn a_clients_file_is_in_one_part_however_far_apart_its_blocks_ids_are() {
     let mut rig = Rig::new();
     for block in [5000, 0, 9000] {
-        rig.say("a", Fact::Block(BlockId(block), BlockFact::Allocation(allocation("/large", &["b"]))));
+        rig.say("a", Fact::Block(block_name(block), BlockFact::Allocation(allocation("/large", &["b"]))));
         rig.snapshot().sum_all();
     }
     let snapshot = rig.snapshot();

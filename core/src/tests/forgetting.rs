@@ -17,8 +17,8 @@ fn batch(rig: &mut Rig, number: u32) -> Vec<Report> {
     let [writing, reading] = [0, 1].map(|stage| 2 * stage + 4 * number);
     let [input, written] = [0, 1].map(|block| 2 * i64::from(number) + block);
     let path = &format!("/in{number}");
-    let step = Some(Step { stage: StageId(reading), number: first, ..Step::default() });
-    let allocation = Allocation { step, ..allocation(&format!("/out{number}"), &["b"]) };
+    let named = Some(TaskInPath::Step { stage: StageId(reading), number: first });
+    let allocation = Allocation { task: named, ..allocation(&format!("/out{number}"), &["b"]) };
     let facts = [
         ("a", of_job(JOB, stage(writing, 1, &[], true))),
         ("a", of_job(JOB, task(map, writing, 0, Succeeded, "b"))),
@@ -31,8 +31,8 @@ fn batch(rig: &mut Rig, number: u32) -> Vec<Report> {
         ("a", of_job(JOB, task(second, reading, 1, Succeeded, "c"))),
         ("b", of_job(JOB, fetch(&format!("t{map}"), rig.transfer(address("a"), 0..10)))),
         ("b", of_job(JOB, fetch(&format!("t{map}"), rig.transfer(address("c"), 10..30)))),
-        ("a", Fact::Block(BlockId(written), BlockFact::Allocation(allocation))),
-        ("b", Fact::Block(BlockId(written), BlockFact::Receipt(receipt(address("a"), Some(777))))),
+        ("a", Fact::Block(block_name(written), BlockFact::Allocation(allocation))),
+        ("b", Fact::Block(block_name(written), BlockFact::Receipt(receipt(address("a"), Some(777))))),
     ];
     let reports = facts.map(|(host, fact)| rig.report(host, fact));
     for report in &reports {
@@ -114,14 +114,14 @@ fn a_fetch_from_a_shuffle_that_is_long_forgotten_still_counts() {
 fn an_append_to_a_block_whose_job_has_gone_counts_and_the_jobs_own_write_does_not_come_back() {
     let mut rig = Rig::new();
     let writer = Writer { job: Some(JobId::new("j")), attempt: Some(AttemptId::new("r")) };
-    let write = Fact::Block(BlockId(7), BlockFact::Receipt(Receipt { writer, ..receipt(address("a"), Some(100)) }));
+    let write = Fact::Block(block_name(7), BlockFact::Receipt(Receipt { writer, ..receipt(address("a"), Some(100)) }));
     rig.say("b", write.clone());
     rig.say("a", job_state("j", Succeeded));
     rig.wait(100, &HOSTS);
     rig.say("b", block_read(7, rig.transfer(address("b"), 0..1)));
     rig.expire(60);
     rig.say("b", write);
-    rig.say("b", Fact::Block(BlockId(7), BlockFact::Receipt(receipt(address("c"), Some(9000)))));
+    rig.say("b", Fact::Block(block_name(7), BlockFact::Receipt(receipt(address("c"), Some(9000)))));
     assert_eq!((rig.remote(Some("j")).flows, rig.remote(None).sent), (0, Bytes(9000)));
 }
 

@@ -7,5 +7,6 @@ mod forgetting;
 mod layers;
 mod leases;
 mod model;
+mod pools;
 mod rig;
 mod running_totals;

@@ -55,7 +55,7 @@ fn a_client_with_no_agent_and_no_rack_is_outside() {
     let client = Host::new("10.7.7.7");
     rig.say("a", block_read(1, rig.transfer(client.clone(), 0..5)));
     rig.say("a", block_read(2, rig.transfer(address("b"), 0..5)));
-    rig.say("a", Fact::Block(BlockId(3), BlockFact::Receipt(receipt(client.clone(), Some(5)))));
+    rig.say("a", Fact::Block(block_name(3), BlockFact::Receipt(receipt(client.clone(), Some(5)))));
     let outside = |rig: &mut Rig| rig.flows(|flow| format!("{} {:?}", flow.block().unwrap(), flow.outside));
     assert_eq!(outside(&mut rig), ["blk_1 Some(Destination)", "blk_2 None", "blk_3 Some(Source)"]);
     rig.say("a", Fact::Host(HostFact::Rack { host: client, rack: "/1".into() }));

@@ -61,6 +61,7 @@ impl Rig {
             received: self.now,
             happened: self.now,
             provenance: Provenance::Unstated,
+            self_named_in: None,
             fact,
         }
     }
@@ -209,18 +210,23 @@ pub fn stage(id: u32, tasks: u32, parents: &[u32], has_ended: bool) -> JobFact {
 
 /// Gives a map the first `bytes` of a file as its split.
 pub fn split(map: u32, path: &str, bytes: u64) -> JobFact {
-    let pieces = vec![Piece { path: FilePath::new(path), offset: Bytes::ZERO, bytes: Bytes(bytes) }];
+    let pieces = vec![Piece { file_system: None, path: FilePath::new(path), offset: Bytes::ZERO, bytes: Bytes(bytes) }];
     JobFact::Split(Split { of: SplitOwner::Map(map), bytes: None, hosts: Vec::new(), pieces })
 }
 
 /// Says that a file has some blocks of one size, all on the host a.
 pub fn located(path: &str, blocks: Range<i64>, bytes: u64) -> JobFact {
-    let block = |id| LocatedBlock { id: BlockId(id), bytes: Bytes(bytes), replicas: vec![address("a")] };
-    JobFact::Located { path: FilePath::new(path), blocks: blocks.map(block).collect() }
+    let block = |id| LocatedBlock { name: block_name(id), bytes: Bytes(bytes), replicas: vec![address("a")] };
+    JobFact::Located(Located { file_system: None, path: FilePath::new(path), blocks: blocks.map(block).collect() })
+}
+
+/// Names a block without its pool.
+pub fn block_name(number: i64) -> BlockName {
+    BlockName { number, pool: None }
 }
 
 pub fn block_read(block: i64, transfer: Transfer) -> Fact {
-    Fact::Block(BlockId(block), BlockFact::Read { transfer, line: None })
+    Fact::Block(block_name(block), BlockFact::Read { transfer, line: None })
 }
 
 pub fn allocation(path: &str, targets: &[&str]) -> Allocation {
@@ -231,7 +237,7 @@ pub fn allocation(path: &str, targets: &[&str]) -> Allocation {
         writer: Writer::default(),
         family: "part".into(),
         typical: None,
-        step: None,
+        task: None,
     }
 }
 
@@ -243,5 +249,6 @@ pub fn receipt(sender: Host, bytes: Option<u64>) -> Receipt {
         is_copy: false,
         writer: Writer::default(),
         receiver: None,
+        append: None,
     }
 }

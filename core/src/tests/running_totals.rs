@@ -127,25 +127,29 @@ fn block_fact() -> impl Strategy<Value = Fact> {
         let allocation = match block {
             2 | 3 => Allocation { writer: of_reducer("one"), ..plain("/one") },
             4 => Allocation { writer: of_reducer("two"), ..plain("/two") },
-            5 => {
-                Allocation { step: Some(Step { stage: StageId(1), number: 2, ..Step::default() }), ..plain("/staged") }
-            }
+            5 => Allocation { task: Some(TaskInPath::Step { stage: StageId(1), number: 2 }), ..plain("/staged") },
+            6 => Allocation { task: Some(TaskInPath::Try { task: 0, retry: 0 }), ..plain("/hive") },
             -16 => Allocation { data_units: Some(1), writer: of_reducer("two"), ..plain("/striped") },
             _ => plain("/plain"),
         };
-        Fact::Block(BlockId(block), BlockFact::Allocation(allocation))
+        Fact::Block(block_name(block), BlockFact::Allocation(allocation))
     });
-    let block = || select(vec![0, 2, 3, 4, 5, 6, 64, -16, -15]).prop_map(BlockId);
-    let receipt = (block(), peer(), select(vec![None, Some(MIB), Some(777)]), prop::bool::weighted(0.2));
+    let block = || {
+        let pool = select(vec![None, None, Some("BP-1"), Some("BP-1"), Some("BP-2")]);
+        let number = select(vec![0, 2, 3, 4, 5, 6, 64, -16, -15]);
+        (number, pool).prop_map(|(number, pool)| BlockName { number, pool: pool.map(Into::into) })
+    };
+    let append = prop::option::weighted(0.1, select(vec![None, Some(Bytes(700))]).prop_map(|prior| Append { prior }));
+    let receipt = (block(), peer(), select(vec![None, Some(MIB), Some(777)]), prop::bool::weighted(0.2), append);
     let copy = (block(), peer(), any::<bool>());
     prop_oneof![
         3 => allocation,
-        4 => receipt.prop_map(|(block, sender, bytes, is_copy)| {
-            Fact::Block(block, BlockFact::Receipt(Receipt { is_copy, ..super::rig::receipt(sender, bytes) }))
+        4 => receipt.prop_map(|(block, sender, bytes, is_copy, append)| {
+            Fact::Block(block, BlockFact::Receipt(Receipt { is_copy, append, ..super::rig::receipt(sender, bytes) }))
         }),
         1 => copy.prop_map(|(block, to, has_ended)| Fact::Block(block, BlockFact::Copy(BlockCopy { targets: vec![to], port: 2, has_ended }))),
         5 => (0..2i64, transfer(4 * MIB)).prop_map(|(block, transfer)| block_read(block, Transfer { offset: Bytes::ZERO, ..transfer })),
-        1 => (0..2i64).prop_map(|block| Fact::Block(BlockId(block), BlockFact::Opened { size: None })),
+        1 => (0..2i64).prop_map(|block| Fact::Block(block_name(block), BlockFact::Opened { size: None })),
         1 => select(vec!["/one", "/plain"]).prop_map(|path| Fact::FileClosed(FilePath::new(path))),
     ]
 }
@@ -333,6 +337,6 @@ proptest! {
         prop_assert_eq!(twins.asked.cluster.weight(), twins.asked.cluster.hosts.weight());
         prop_assert_eq!(twins.asked.cluster.hosts.agents().len(), 0);
         let ledger = &twins.asked.ledger;
-        prop_assert!(ledger.jobs.is_empty() && ledger.chunks.is_empty() && ledger.writers.is_empty() && ledger.staged_jobs.is_empty());
+        prop_assert!(ledger.jobs.is_empty() && ledger.chunks.is_empty() && ledger.writers.is_empty() && ledger.numbered_jobs.is_empty());
     }
 }

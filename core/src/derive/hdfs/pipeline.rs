@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::volumes::{self, Estimate};
 use crate::blocks::{Allocated, Block, Receipt};
 use crate::derive::scene::{Each, Scene};
-use crate::fact::Progress;
+use crate::fact::{Append, Progress};
 use crate::flow::{Basis, End, Evidence, Flow, FlowId, Kind, Remark, Sending, Side, State};
 use crate::ids::{AttemptId, BlockId, Host, JobId};
 use crate::units::{Bytes, Micros, earlier};
@@ -54,6 +54,8 @@ struct Arrival<'a> {
     from: &'a Host,
     to: &'a Host,
     receipt: &'a Receipt,
+    /// The receipt reopened a replica that was there before.
+    is_append: bool,
 }
 
 pub struct Pipeline<'p, 'a> {
@@ -84,7 +86,7 @@ impl<'a> Writing<'a> {
 
         let allocated = block.allocated.as_deref();
         let next_allocation = estimate.and_then(|estimate| estimate.left);
-        let file_closed = allocated.and_then(|allocated| scene.cluster.blocks.closed(allocated, scene.lookup));
+        let file_closed = allocated.and_then(|allocated| scene.cluster.blocks.closed(id, allocated, scene.lookup));
         // A job's history and logs are still written after its end, but nothing that it began before.
         let was_begun_by = |ended: &Micros| {
             attempt_id.is_some() || allocated.is_some_and(|allocated| allocated.moment.received < *ended)
@@ -95,7 +97,7 @@ impl<'a> Writing<'a> {
             block,
             job: job_id,
             attempt: attempt_id,
-            host: attempt.and_then(|attempt| attempt.resolved_host(scene.lookup)),
+            host: job.zip(attempt).and_then(|(job, attempt)| job.host_of(attempt, scene.lookup)),
             is_writer_dead: state.is_dead(),
             forecast: estimate.map_or_else(full_block, |estimate| estimate.bytes),
             left: earlier(earlier(next_allocation, file_closed.map(|closed| closed.received)), job_ended),
@@ -107,6 +109,15 @@ impl<'a> Writing<'a> {
     }
 }
 
+impl Arrival<'_> {
+    /// Gives the bytes that the connection has carried, once it has ended. Those of an append may not be known.
+    fn carried(&self) -> Option<Bytes> {
+        self.receipt.ended.as_ref()?;
+        let prior = if self.is_append { self.receipt.append?.prior? } else { Bytes::ZERO };
+        Some(self.receipt.bytes - prior)
+    }
+}
+
 impl<'p, 'a> Pipeline<'p, 'a> {
     pub fn of(scene: Scene<'p, 'a>, writing: &'p Writing<'a>, id: BlockId, unit: usize) -> Self {
         let block = if unit == 0 { Some(writing.block) } else { scene.cluster.blocks.get(id) };
@@ -114,6 +125,7 @@ impl<'p, 'a> Pipeline<'p, 'a> {
         for receipt in block.iter().flat_map(|block| &block.receipts) {
             let heard = receipt.began.as_ref().or(receipt.ended.as_ref()).map_or(Micros::MAX, |moment| moment.received);
             arrivals.push(Arrival {
+                is_append: receipt.append.is_some(),
                 from: scene.lookup.resolve(&receipt.sender, heard),
                 to: &receipt.receiver,
                 receipt,
@@ -141,7 +153,8 @@ impl<'p, 'a> Pipeline<'p, 'a> {
             let to = self.scene.lookup.resolve(target, allocated.moment.received);
             // Whoever sends the block to its first target is its writer, wherever that was thought to be.
             let sender = if hop == 1 { None } else { from };
-            let arrival = self.claim(sender, to, |receipt| !receipt.is_copy);
+            let arrival = self.claim(sender, to, |receipt| !receipt.is_copy && receipt.append.is_none());
+            let arrival = arrival.or_else(|| self.claim_second_setup(sender, to));
             let flow = Flow {
                 hop: Some(hop),
                 src_host: from,
@@ -179,8 +192,9 @@ impl<'p, 'a> Pipeline<'p, 'a> {
                     })?;
                 } else {
                     // A receiver says only at the end that what it has received was a copy.
-                    let arrival =
-                        self.claim(Some(ends[0]), ends[1], |receipt| receipt.is_copy || receipt.ended.is_none());
+                    let may_be_copy =
+                        |receipt: &Receipt| receipt.is_copy || receipt.ended.is_none() && receipt.append.is_none();
+                    let arrival = self.claim(Some(ends[0]), ends[1], may_be_copy);
                     each(&self.confirmed(Flow { forecast_at: Some(copy.announced.received), ..flow }, arrival, stage))?;
                 }
             }
@@ -188,7 +202,7 @@ impl<'p, 'a> Pipeline<'p, 'a> {
         ControlFlow::Continue(())
     }
 
-    /// Gives a hop for each receipt that is left, as with an old NameNode, a recovered pipeline or an unseen source.
+    /// Gives a hop for each receipt that is left, as with an old NameNode, a recovered pipeline, an unseen source or an append.
     fn unplanned_hops(&self, each: &mut impl Each<'a>) -> ControlFlow<()> {
         let written = self.block.and_then(Block::written);
         for arrival in &self.unclaimed {
@@ -198,9 +212,13 @@ impl<'p, 'a> Pipeline<'p, 'a> {
                 _ => false,
             };
             let id = FlowId::Receipt { block: self.id, host: arrival.to, port: receipt.sender_port };
-            let is_copy = receipt.is_copy || began_after_writing;
-            let flow = if is_copy { self.replication(id) } else { self.export(id) };
-            let stage = if is_copy { self.copy_stage() } else { self.export_stage() };
+            let (flow, stage) = if arrival.is_append {
+                (self.append(id, receipt), self.copy_stage())
+            } else if receipt.is_copy || began_after_writing {
+                (self.replication(id), self.copy_stage())
+            } else {
+                (self.export(id), self.export_stage())
+            };
             let flow = Flow { hop: Some(self.depth(arrival)), dst_host: Some(arrival.to), ..flow };
             each(&self.confirmed(flow, Some(*arrival), stage))?;
         }
@@ -216,6 +234,18 @@ impl<'p, 'a> Pipeline<'p, 'a> {
             src: writing.attempt.map(End::Attempt),
             dst: Some(End::Block(self.id)),
             forecast: data_units.map_or(writing.forecast, |units| stripe(writing.forecast, units, self.unit)),
+            ..Flow::new(id, Kind::Export)
+        }
+    }
+
+    /// Makes a hop of an append. Nothing says beforehand how much it will add, and its client need not be the block's writer.
+    fn append(&self, id: FlowId<'a>, receipt: &'a Receipt) -> Flow<'a> {
+        let job = self.writing.job.filter(|job| receipt.writer.job.as_ref() == Some(*job));
+        Flow {
+            job,
+            src: job.and(receipt.writer.attempt.as_ref()).map(End::Attempt),
+            dst: Some(End::Block(self.id)),
+            remark: Some(Remark::Unforeseen),
             ..Flow::new(id, Kind::Export)
         }
     }
@@ -242,7 +272,7 @@ impl<'p, 'a> Pipeline<'p, 'a> {
         }
     }
 
-    /// Nothing but a receipt says that a copy is over.
+    /// Nothing but a receipt says that a copy or an append is over.
     fn copy_stage(&self) -> Stage {
         let touched = self.block.unwrap_or(self.writing.block).touched;
         Stage { over_since: None, touched, is_abandoned: false, is_broken: false }
@@ -261,10 +291,20 @@ impl<'p, 'a> Pipeline<'p, 'a> {
         Some(self.unclaimed.remove(at))
     }
 
+    /// From 3.4 on, a pipeline that is set up a second time has a new generation stamp before any data (`BlockReceiver`).
+    /// To its DataNodes that looks like an append of unknown size, but none of them has had the block before.
+    fn claim_second_setup(&mut self, from: Option<&Host>, to: &Host) -> Option<Arrival<'a>> {
+        if self.arrivals.iter().filter(|arrival| arrival.to == to).count() != 1 {
+            return None;
+        }
+        let arrival = self.claim(from, to, |receipt| receipt.append == Some(Append { prior: None }))?;
+        Some(Arrival { is_append: false, ..arrival })
+    }
+
     /// Fills in what the receiver says of a hop, and the state that follows.
     fn confirmed(&self, mut flow: Flow<'a>, arrival: Option<Arrival<'a>>, stage: Stage) -> Flow<'a> {
         let lookup = self.scene.lookup;
-        if let Some(Arrival { from, to, receipt }) = arrival {
+        if let Some(Arrival { from, to, receipt, .. }) = arrival {
             flow.src_host = Some(from);
             flow.sending =
                 receipt.socket.as_ref().map(|peer| Sending::Connection { own_port: receipt.sender_port, peer });
@@ -280,11 +320,14 @@ impl<'p, 'a> Pipeline<'p, 'a> {
         }
         let receipt = arrival.map(|arrival| arrival.receipt);
         let is_watched = receipt.is_some() || flow.dst_host.is_some_and(|host| lookup.observes(host));
-        flow.observed = match receipt {
-            Some(receipt) => receipt.ended.is_some().then_some(receipt.bytes),
+        flow.observed = match arrival {
+            Some(arrival) => arrival.carried(),
             None => is_watched.then_some(Bytes::ZERO),
         };
-        flow.remark = (!is_watched).then_some(Remark::Unobserved);
+        let has_ended_unmeasured = receipt.is_some_and(|receipt| receipt.ended.is_some()) && flow.observed.is_none();
+        if !is_watched || has_ended_unmeasured {
+            flow.remark = Some(Remark::Unobserved);
+        }
         flow.state = self.evidence(&flow, receipt, is_watched, stage).state();
         flow
     }
@@ -317,8 +360,10 @@ impl<'p, 'a> Pipeline<'p, 'a> {
         let mut depth = 1;
         // Damaged logs can make a circle, so no chain is longer than the receipts.
         while depth < self.arrivals.len() && hop.from != hop.to {
-            let feeds =
-                |earlier: &&Arrival<'a>| earlier.to == hop.from && earlier.receipt.is_copy == hop.receipt.is_copy;
+            let feeds = |earlier: &&Arrival<'a>| {
+                let (one, next) = (earlier.receipt, hop.receipt);
+                earlier.to == hop.from && one.is_copy == next.is_copy && one.append == next.append
+            };
             let Some(earlier) = self.arrivals.iter().find(feeds) else { break };
             hop = earlier;
             depth += 1;

@@ -97,12 +97,12 @@ fn is_unowned_write(scene: Scene<'_, '_>, id: BlockId, block: &Block) -> bool {
     is_written && !scene.ledger.writers.contains_key(&id) && !scene.cluster.blocks.is_led(id)
 }
 
-/// This spares the pipelines of most of a chunk's blocks, which are some job's and have not been copied.
+/// This spares the pipelines of most of a chunk's blocks, which are some job's and have been neither copied nor added to.
 fn may_have_copies(block: &Block) -> bool {
     let is_group = block.allocated.as_ref().is_some_and(|allocated| allocated.fact.data_units.is_some());
     is_group
         || !block.copies.is_empty()
-        || block.receipts.iter().any(|receipt| receipt.is_copy || receipt.ended.is_none())
+        || block.receipts.iter().any(|receipt| receipt.is_copy || receipt.append.is_some() || receipt.ended.is_none())
 }
 
 /// Gives the flows of one block, or of all blocks of the erasure-coded group that it is the first of.
@@ -116,13 +116,13 @@ pub fn of_block<'a>(
     let writing = Writing::of(scene, id, block, volumes.blocks.get(&id).copied());
     let units = match block.allocated.as_deref() {
         // The first block may have receipts, even if no target could be read.
-        Some(allocated) if allocated.fact.data_units.is_some() && id.0 % GROUP == 0 => {
+        Some(allocated) if allocated.fact.data_units.is_some() && id.number % GROUP == 0 => {
             allocated.fact.targets.len().clamp(1, GROUP as usize)
         }
         _ => 1,
     };
     for unit in 0..units {
-        Pipeline::of(scene, &writing, BlockId(id.0 + unit as i64), unit).flows(each)?;
+        Pipeline::of(scene, &writing, id.with_number(id.number + unit as i64), unit).flows(each)?;
     }
     ControlFlow::Continue(())
 }
@@ -136,7 +136,7 @@ fn expected<'a>(
     output: &Expected<'a>,
     each: &mut impl Each<'a>,
 ) -> ControlFlow<()> {
-    let host = job.attempts.get(output.attempt).and_then(|attempt| attempt.resolved_host(scene.lookup));
+    let host = job.attempts.get(output.attempt).and_then(|attempt| job.host_of(attempt, scene.lookup));
     // Until the attempt is placed, its local hop could not be told from traffic.
     let first_hop = if host.is_some() { 1 } else { 2 };
     for hop in first_hop..=job.about.replicas.unwrap_or(DEFAULT_REPLICAS).min(MAX_REPLICAS) {

@@ -7,9 +7,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::blocks::{Allocated, GROUP, Written};
 use crate::derive::scene::Scene;
-use crate::fact::{Progress, Read};
+use crate::fact::{Progress, Read, TaskInPath};
 use crate::history::{Lesson, Phase, Sample, Topic};
-use crate::ids::{AttemptId, BlockId, FilePath, JobId, ShuffleId};
+use crate::ids::{AttemptId, BlockId, FilePath, JobId, PoolId, ShuffleId};
 use crate::job::{Attempt, Job};
 use crate::plan::JobPlan;
 use crate::tables::Digest;
@@ -104,15 +104,20 @@ pub fn of_blocks<'a>(
     let job = owner.and_then(|(id, _)| scene.cluster.job(id));
     let mut writers = Vec::new();
     let mut by_attempt: FxHashMap<&AttemptId, Vec<Extent<'a>>> = FxHashMap::default();
-    let mut paths: FxHashSet<&FilePath> = FxHashSet::default();
-    for allocated in blocks.iter().filter_map(|id| scene.cluster.blocks.get(*id)?.allocated.as_ref()) {
+    let mut files: FxHashSet<(PoolId, &FilePath)> = FxHashSet::default();
+    for id in blocks {
+        let Some(allocated) = scene.cluster.blocks.get(*id).and_then(|block| block.allocated.as_ref()) else {
+            continue;
+        };
         let path = &allocated.fact.path;
-        if !paths.insert(path) {
+        if !files.insert((id.pool, path)) {
             continue;
         }
-        let extents = extents_of(scene, path);
+        let extents = extents_of(scene, id.pool, path);
         let Some(first) = extents.first() else { continue };
-        let named = &first.allocated.fact.writer;
+        let is_hives = matches!(first.allocated.fact.task, Some(TaskInPath::Try { .. }));
+        let found = if is_hives { scene.ledger.writers.get(&first.id) } else { None };
+        let named = found.unwrap_or(&first.allocated.fact.writer);
         let is_known = |id: &&AttemptId| job.and_then(|job| job.attempts.get(*id)).is_some_and(Attempt::is_logged);
         match named.attempt.as_ref().filter(is_known).filter(|_| named.job.as_ref() == owner.map(|(id, _)| id)) {
             Some(attempt) => by_attempt.entry(attempt).or_default().extend(extents),
@@ -125,14 +130,14 @@ pub fn of_blocks<'a>(
     writers
 }
 
-/// Lists a path's extents in the order of their allocation.
-fn extents_of<'a>(scene: Scene<'_, 'a>, path: &FilePath) -> Vec<Extent<'a>> {
+/// Lists a path's extents in one pool, in the order of their allocation.
+fn extents_of<'a>(scene: Scene<'_, 'a>, pool: PoolId, path: &FilePath) -> Vec<Extent<'a>> {
     let blocks = &scene.cluster.blocks;
     let mut extents = Vec::new();
-    for id in blocks.of_file(path) {
+    for id in blocks.of_file(path).iter().filter(|id| id.pool == pool) {
         let Some(allocated) = blocks.get(*id).and_then(|block| block.allocated.as_deref()) else { continue };
         let units = 0..i64::from(allocated.fact.data_units.unwrap_or(1)).min(GROUP);
-        let units = units.filter_map(|unit| blocks.get(BlockId(id.0.wrapping_add(unit)))?.written());
+        let units = units.filter_map(|unit| blocks.get(id.with_number(id.number.wrapping_add(unit)))?.written());
         let written =
             units.reduce(|sum, unit| Written { bytes: sum.bytes + unit.bytes, known: sum.known.max(unit.known) });
         extents.push(Extent { id: *id, allocated, written, left: None });
@@ -153,7 +158,7 @@ fn add_client<'a>(scene: Scene<'_, 'a>, extents: &[Extent<'a>], teaches: bool, w
     let first = &extents[0].allocated.fact;
     let topic = Topic::Files(Digest::of(&first.family));
     for extents in extents.split_inclusive(Extent::is_short) {
-        let closed = extents.last().and_then(|last| scene.cluster.blocks.closed(last.allocated, scene.lookup));
+        let closed = extents.last().and_then(|last| scene.cluster.blocks.closed(last.id, last.allocated, scene.lookup));
         writers.push(Writer {
             task: None,
             topic: Some(topic.clone()),

@@ -87,7 +87,7 @@ impl<'l, 'a> Migrations<'l, 'a> {
 
     fn origin(&self, file: &Writer, shuffle: &Shuffle) -> Origin {
         let (id, output) = file.output(shuffle);
-        let task_host = self.job.attempts.get(id).and_then(|attempt| attempt.resolved_host(self.lookup));
+        let task_host = self.job.attempts.get(id).and_then(|attempt| self.job.host_of(attempt, self.lookup));
         if task_host == Some(output.host()) {
             return Origin::Written;
         }

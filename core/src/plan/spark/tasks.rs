@@ -33,7 +33,7 @@ impl<'a> Tasks<'a> {
         let mut tasks = Vec::with_capacity(job.attempts.len());
         for (id, attempt) in job.attempts.iter() {
             if let Some(step) = attempt.step {
-                let host = attempt.resolved_host(lookup);
+                let host = job.host_of(attempt, lookup);
                 let mut state = job.state_of(attempt);
                 // The driver kills the tasks of a stage that it gives up.
                 if !state.has_ended() && job.stages.has_failed(step.stage) {

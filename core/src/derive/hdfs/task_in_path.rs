@@ -1,0 +1,67 @@
+//! Finds the writer of a block whose path names a task and no job.
+
+use crate::blocks::{Allocated, Block};
+use crate::derive::scene::Scene;
+use crate::fact::{TaskInPath, Writer};
+use crate::ids::JobId;
+use crate::plan::NumberedTask;
+
+struct Candidate<'a> {
+    job: &'a JobId,
+    task: &'a NumberedTask,
+}
+
+/// The end of each hop names a MapReduce client's attempt. That replaces a guess from Hive's path, also where it names none,
+/// since Hive on Tez has the same paths. Spark's clients never name their task.
+pub fn is_open_to_guesses(block: &Block) -> bool {
+    match block.allocated.as_ref().and_then(|allocated| allocated.fact.task) {
+        Some(TaskInPath::Step { .. }) => true,
+        Some(TaskInPath::Try { .. }) => block.written().is_none(),
+        None => false,
+    }
+}
+
+pub fn writer<'a>(scene: Scene<'_, 'a>, block: &'a Block) -> Option<Writer> {
+    let allocated = block.allocated.as_deref().filter(|_| is_open_to_guesses(block))?;
+    let name = allocated.fact.task?;
+    let Candidate { job, task } = match name {
+        TaskInPath::Step { .. } => last_placed(scene, name, allocated)?,
+        TaskInPath::Try { .. } => only_one_at_first_target(scene, name, allocated)?,
+    };
+    Some(Writer { job: Some(job.clone()), attempt: Some(task.attempt.clone()) })
+}
+
+fn candidates<'a>(scene: Scene<'_, 'a>, name: TaskInPath) -> impl Iterator<Item = Candidate<'a>> + use<'a> {
+    let ledger = scene.ledger;
+    let jobs = ledger.numbered_jobs.iter().filter_map(|job| ledger.jobs.get_key_value(job));
+    jobs.flat_map(move |(job, entry)| {
+        let tasks = entry.plan.tasks_numbered(name.number()).iter().filter(move |task| task.name == name);
+        tasks.map(move |task| Candidate { job, task })
+    })
+}
+
+/// Several jobs can have a task at one step. Of those that were placed in time, the last counts.
+fn last_placed<'a>(scene: Scene<'_, 'a>, name: TaskInPath, allocated: &Allocated) -> Option<Candidate<'a>> {
+    let allocated_at = scene.lookup.when(&allocated.moment);
+    candidates(scene, name)
+        .max_by_key(|Candidate { job, task }| (task.placed_at <= allocated_at, task.placed_at, *job, &task.attempt))
+}
+
+/// Nearly every job has a first try at task 0, so the task must also be running on the block's first target, where a
+/// writer's own DataNode stands (`BlockPlacementPolicyDefault` in Hadoop 3.5). Between two such tasks, nobody can choose.
+fn only_one_at_first_target<'a>(
+    scene: Scene<'_, 'a>,
+    name: TaskInPath,
+    allocated: &'a Allocated,
+) -> Option<Candidate<'a>> {
+    let allocated_at = scene.lookup.when(&allocated.moment);
+    let host = scene.lookup.resolve(allocated.fact.targets.first()?, allocated.moment.received);
+    // A scan's times are only when a log was last written, so they rule no task out.
+    let is_timed = !scene.lookup.is_scanned(&allocated.moment.clock);
+    let mut running = candidates(scene, name).filter(|Candidate { task, .. }| {
+        let is_in_time = task.placed_at <= allocated_at && task.ended_at.is_none_or(|ended| allocated_at <= ended);
+        task.host == *host && (is_in_time || !is_timed)
+    });
+    let first = running.next()?;
+    running.next().is_none().then_some(first)
+}
