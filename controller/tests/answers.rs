@@ -77,15 +77,26 @@ fn the_work_of_hdfs_itself_is_never_charged_to_a_job() {
     for (block, by_balancer) in [(1, false), (2, true), (-16, false)] {
         let copied = Receipt { block, sender: address("a"), bytes: Some(100), is_copy: true, ..Receipt::default() };
         if block > 0 {
-            script
-                .say("a", Fact::BlockCopy(BlockCopy { block, targets: vec!["b".into()], port: 1, ended: by_balancer }));
+            script.say(
+                "a",
+                Fact::BlockCopy(BlockCopy {
+                    block,
+                    pool: None,
+                    targets: vec!["b".into()],
+                    port: 1,
+                    ended: by_balancer,
+                }),
+            );
         }
         script.say(
             "b",
             Fact::Receipt(Receipt { sender: if by_balancer { address("b") } else { address("a") }, ..copied }),
         );
     }
-    script.say("a", Fact::BlockRead(BlockRead { block: 9, transfer: script.transfer("c", 0..7, true), line: None }));
+    script.say(
+        "a",
+        Fact::BlockRead(BlockRead { block: 9, pool: None, transfer: script.transfer("c", 0..7, true), line: None }),
+    );
     let classes = ["balancer 100", "erasure repair 100", "re-replication 100", "other clients 7", "unattributed null"];
     assert_eq!(ask(&script, "traffic", "class sent_bytes"), classes);
     assert_eq!(ask(&script, "reads --by block", "block reads off_rack_bytes"), ["blk_9 1 7"]);
