@@ -31,6 +31,7 @@ const SKIPPED: &[(&str, &str)] = &[
     ("Event.provenance", "Option::is_none"),
     ("Provenance.job", "String::is_empty"),
     ("Provenance.self_named_in", "Option::is_none"),
+    ("Heartbeat.applications", "Vec::is_empty"),
     ("Attempt.more_reads", "Vec::is_empty"),
     ("Fetch.shuffle", "Option::is_none"),
     ("Request.file_system", "Option::is_none"),

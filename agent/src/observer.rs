@@ -29,7 +29,7 @@ const MAX_OPEN_LOGS: usize = 256;
 const MAX_SUSPECTS: usize = 4096;
 /// The history to ask for, to have a log read from its start.
 const WHOLE_LOG: u64 = u64::MAX;
-/// A transfer that a daemon logged longer ago than this is not reported. A controller would have forgotten it by default.
+/// A transfer that was logged longer ago than this is not reported. A controller would have forgotten it by default.
 const OLDEST_TRANSFER: Duration = Duration::from_secs(900);
 
 pub struct Observer<S> {
@@ -54,7 +54,7 @@ struct Followed {
     log: Log,
     /// The ticks since a write to it was last reported.
     quiet_ticks: u32,
-    /// This dates the lines of a daemon's log, until those that it had when it was found have been read.
+    /// This dates the lines of a log, until those that it had when it was found have been read.
     past: Option<Past>,
 }
 
@@ -211,11 +211,14 @@ impl<S: Outlet> Observer<S> {
                 self.blame(&path, format!("not read, since the limit is {MAX_LOGS} logs"), time_us);
                 return;
             }
+            // A job's log that a walk has found may have been left by a job that ended days ago.
+            let is_left_over = log.is_a_jobs() && history != WHOLE_LOG;
+            let past = if is_left_over { Past::of(&place).ok() } else { None };
             // All of a job's log is about a job that may still run.
             let history = if log.is_a_jobs() { WHOLE_LOG } else { history };
             // If it cannot be opened, the first read says so.
             let tail = Tail::near_end(place.clone(), history).unwrap_or_else(|_| Tail::new(place));
-            self.logs.insert(path.clone(), Followed { tail, log, quiet_ticks, past: None });
+            self.logs.insert(path.clone(), Followed { tail, log, quiet_ticks, past });
         }
         self.advance(&path, time_us);
     }
@@ -339,9 +342,9 @@ impl<S: Outlet> Parser<S> {
     }
 }
 
-/// Other facts hold however old they are, such as a host's rack or a job's end.
+/// Other facts hold however old they are, such as a host's rack or a job's end. A task logs its split as it reads it.
 fn is_of_a_transfer(fact: &Fact) -> bool {
-    fact.block().is_some() || matches!(fact, Fact::FileClosed(_) | Fact::LoggedFetch(_))
+    fact.block().is_some() || matches!(fact, Fact::FileClosed(_) | Fact::LoggedFetch(_) | Fact::Split(_))
 }
 
 /// It reads with a [`Tail`], which passes over the holes of a sparse file.

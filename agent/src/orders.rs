@@ -12,4 +12,6 @@ pub struct Orders {
     pub wants_all_again: AtomicBool,
     /// Why the watcher is detached, if it is.
     pub detached: watch::Sender<Option<String>>,
+    /// The YARN applications that have a container running here.
+    pub applications: watch::Sender<Vec<String>>,
 }

@@ -136,8 +136,9 @@ impl Uplink {
 
     fn heartbeat(&self) -> Heartbeat {
         let detached = self.orders.detached.borrow().clone();
+        let applications = self.orders.applications.borrow().clone();
         let mut heartbeat =
-            Heartbeat { detached, sent_bytes: self.interfaces.sent_bytes(), ..self.metrics.heartbeat() };
+            Heartbeat { detached, applications, sent_bytes: self.interfaces.sent_bytes(), ..self.metrics.heartbeat() };
         if let Some(lost) = heartbeat.problems.get_mut(stage::JOURNAL) {
             *lost = self.journal.lost_by(self.number);
         }

@@ -17,6 +17,7 @@ use crate::budget::Budget;
 use crate::clock::{busy_us, now_us};
 use crate::files::{Place, Root};
 use crate::frameworks::{self, Class, Log};
+use crate::hadoop::running_applications;
 use crate::journal::Journal;
 use crate::metrics::Metrics;
 use crate::observer::Observer;
@@ -107,6 +108,7 @@ impl<S: Outlet> Watcher<S> {
 
     /// Watches until there is a reason to detach, and gives that reason.
     fn watch(&mut self, source: &mut dyn Source) -> Result<String> {
+        self.list_applications();
         let mut next_rescan = self.rescan(source)?;
         let mut counted_drops = 0;
         let mut ticks_since_release = 0;
@@ -131,6 +133,7 @@ impl<S: Outlet> Watcher<S> {
             if self.orders.wants_all_again.load(Ordering::Relaxed) {
                 next_rescan.is_needed = true;
             }
+            self.list_applications();
             self.update_degraded(&next_rescan);
 
             if let Some(reason) = self.reason_to_detach() {
@@ -154,6 +157,11 @@ impl<S: Outlet> Watcher<S> {
         self.observer.tick(now_us());
         self.budget.spend(busy_us() - busy_before_us, now_us());
         Ok(())
+    }
+
+    fn list_applications(&self) {
+        let folders = self.roots.open.iter().map(|root| root.path());
+        self.orders.applications.send_replace(running_applications(folders));
     }
 
     /// An agent that lacks a folder or a log counts as degraded, or its silence would pass for an idle host.

@@ -116,6 +116,8 @@ pub struct Heartbeat {
     pub detached: Option<String>,
     /// What the host's interfaces have sent since the agent started.
     pub sent: Option<Bytes>,
+    /// These YARN applications have a container running on the host.
+    pub applications: Vec<JobId>,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -107,3 +107,57 @@ fn more_indexes_at_rest_than_the_journal_holds_all_arrive_after_one_scan() {
     eventually("the scan's end", || agent.metric("hadoopwatch_agent_rescans_total") == Some(1));
     assert_eq!(agent.metric(r#"hadoopwatch_agent_problems_total{stage="journal"}"#), Some(0));
 }
+
+#[test]
+fn a_job_that_ended_days_ago_is_dated_so_and_has_no_traffic() {
+    let folder = tempfile::tempdir().unwrap();
+    for (job, age_s) in [("1_0001", 3 * 86_400), ("1_0002", 0)] {
+        let master = [
+            format!("TaskAttempt: [attempt_{job}_m_000000_0] using containerId: [container_{job}_01_2 on NM: [w2:1]"),
+            format!("Task succeeded with attempt attempt_{job}_m_000000_0"),
+            format!("job_{job}Job Transitioned from COMMITTING to SUCCEEDED"),
+        ];
+        for (container, text) in [(1, master.join("\n")), (2, "Processing split: hdfs://m/in:0+5000".to_owned())] {
+            let logs = folder.path().join(format!("application_{job}/container_{job}_01_{container}"));
+            fs::create_dir_all(&logs).unwrap();
+            write_log(&logs.join("syslog"), &(text + "\n"), age_s);
+        }
+    }
+    let controller = Daemon::controller("127.0.0.1:0");
+    let _agent = Daemon::agent(&controller.url(), folder.path(), "--backend inotify");
+    eventually("the new job's import", || !controller.ask("flows --job job_1_0002").is_empty());
+    assert_eq!(controller.ask("flows").len(), 1);
+    let ends: Vec<i64> = controller.ask("jobs").iter().map(|job| job["ended_at_ms"].as_i64().unwrap()).collect();
+    assert_eq!((ends[1] - ends[0] + 3_600_000) / 86_400_000, 3);
+}
+
+#[test]
+fn a_host_is_busy_while_any_applications_container_runs_there() {
+    let folder = tempfile::tempdir().unwrap();
+    let private = folder.path().join("nmPrivate/application_1_0009/container_e2_1_0009_01_000004");
+    fs::create_dir_all(&private).unwrap();
+    fs::write(private.join("launch_container.sh"), "").unwrap();
+    let pid_file = private.join("container_e2_1_0009_01_000004.pid");
+    fs::write(&pid_file, "4242\n").unwrap();
+    let controller = Daemon::controller("127.0.0.1:0");
+    let _agent = Daemon::agent(&controller.url(), folder.path(), "--backend inotify");
+    let row = || controller.ask("drain w").remove(0);
+    eventually("the container", || row()["verdict"] == "busy");
+    assert_eq!(row()["job"], "application_1_0009");
+    fs::remove_file(pid_file).unwrap();
+    eventually("the container's end", || row()["verdict"] == "safe");
+}
+
+#[test]
+fn a_host_is_degraded_while_its_data_nodes_log_grows_and_yields_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    let log = folder.path().join("hadoop-hdfs-datanode-w1.log");
+    let reworded = "2024-03-09 08:00:00,000 INFO a.DataNode: Receiving replica blk_7_1001 from /10.0.0.1\n";
+    write_log(&log, &reworded.repeat(1200), 0);
+    let controller = Daemon::controller("127.0.0.1:0");
+    let _agent = Daemon::agent(&controller.url(), folder.path(), "--backend inotify");
+    let has = |field: &str, words: &str| controller.status()[field].to_string().contains(words);
+    eventually("the advice", || has("health", "degraded") && has("last_problem", "hadoop-hdfs-datanode-w1.log"));
+    File::options().append(true).open(log).unwrap().write_all(received(1, "08:00:01").as_bytes()).unwrap();
+    eventually("the host to be well again", || has("health", "ok"));
+}

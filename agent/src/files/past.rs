@@ -1,4 +1,4 @@
-//! Dates the lines that a daemon's log already had when it was found. A quiet DataNode's can be months old.
+//! Dates the lines that a log already had when it was found. A quiet DataNode's can be months old.
 //!
 //! A line's stamp has no time zone, and the daemon's need not be ours. So a stamp is never compared with a clock. The file
 //! was last written when its last line was, and every other line is older by the difference between their stamps.

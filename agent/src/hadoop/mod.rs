@@ -2,6 +2,7 @@
 
 mod application_master;
 pub mod configuration;
+mod containers;
 mod daemon;
 mod data_node;
 mod hops;
@@ -24,6 +25,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use hadoopwatch_proto::{BlockOpened, BlockRead, Fact, Fetch, Job, Output, Split};
 
+pub(crate) use self::containers::running_applications;
 pub use self::daemon::Daemon;
 use self::ids::AttemptId;
 pub use self::ids::job_of;

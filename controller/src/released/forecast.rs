@@ -265,6 +265,7 @@ impl Agent {
     fn of(agent: &core::Agent) -> Self {
         let description = agent.description().cloned().unwrap_or_default();
         let heartbeat = agent.heartbeat().cloned().map(|heartbeat| Heartbeat {
+            applications: heartbeat.applications.iter().map(ToString::to_string).collect(),
             problems: heartbeat.problems,
             degraded: heartbeat.is_degraded,
             detached: heartbeat.detached,

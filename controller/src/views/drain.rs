@@ -1,7 +1,7 @@
 //! `drain`: what would be lost if a host went away now.
 
 use hadoopwatch_core::flow::Kind;
-use hadoopwatch_core::{Account, Bytes, Gap, Host, KnownJob, Snapshot};
+use hadoopwatch_core::{Account, Bytes, Gap, Host, JobId, KnownJob, Snapshot};
 use hadoopwatch_proto::DrainRow;
 
 use super::status::Health;
@@ -11,7 +11,9 @@ pub const SAFE: &str = "safe";
 pub const BUSY: &str = "busy";
 pub const UNKNOWN: &str = "unknown";
 
-/// There is a row for each unfinished job that has anything on the host, or else one row with no job.
+const HAS_CONTAINER: &str = "one of its containers runs there";
+
+/// There is a row for each unfinished job or application that has anything on the host, or else one row with no job.
 pub fn rows(scope: &Scope<'_>) -> Vec<DrainRow> {
     let host = scope.asked_host().cloned().unwrap_or_else(|| Host::new(""));
     let unknown = |reason: String| vec![DrainRow { reason: Some(reason), ..verdict(&host, UNKNOWN) }];
@@ -20,10 +22,20 @@ pub fn rows(scope: &Scope<'_>) -> Vec<DrainRow> {
         Health::NoAgent => return unknown("it has no agent".to_owned()),
         health => return unknown(format!("its agent is {}", health.word())),
     }
+    let heartbeat = scope.snapshot().hosts().agent(&host).and_then(|agent| agent.heartbeat());
+    let mut applications: Vec<&JobId> = heartbeat.iter().flat_map(|heartbeat| &heartbeat.applications).collect();
     let mut rows = Vec::new();
     for known in scope.sorted_accounts().into_iter().filter_map(Account::job) {
         if !known.job.about.state.has_ended() {
-            rows.extend(row(&known, &host, scope.snapshot()));
+            let has_container = applications.extract_if(.., |application| runs_as(known.id, application)).count() > 0;
+            rows.extend(row(&known, &host, has_container, scope.snapshot()));
+        }
+    }
+    for application in applications {
+        let is_asked_for = scope.question.job.as_deref().is_some_and(|job| runs_as(&JobId::new(job), application));
+        if is_asked_for || !scope.narrows_jobs() {
+            let (job, reason) = (Some(application.to_string()), Some(HAS_CONTAINER.to_owned()));
+            rows.push(DrainRow { job, reason, ..verdict(&host, BUSY) });
         }
     }
     if scope.snapshot().cluster().losses().may_hide_a_job() {
@@ -36,12 +48,17 @@ pub fn rows(scope: &Scope<'_>) -> Vec<DrainRow> {
     rows
 }
 
+/// YARN's `application_1_0002` is `job_1_0002` to MapReduce, and Spark's second attempt at it is `application_1_0002_2`.
+fn runs_as(job: &JobId, application: &JobId) -> bool {
+    job.as_str().split('_').skip(1).take(2).eq(application.as_str().split('_').skip(1))
+}
+
 fn verdict(host: &Host, word: &str) -> DrainRow {
     DrainRow { host: host.to_string(), verdict: word.to_owned(), ..DrainRow::default() }
 }
 
 /// Makes a job's row, unless the job is known to have nothing on the host.
-fn row(known: &KnownJob<'_>, host: &Host, snapshot: &Snapshot) -> Option<DrainRow> {
+fn row(known: &KnownJob<'_>, host: &Host, has_container: bool, snapshot: &Snapshot) -> Option<DrainRow> {
     let placement = known.plan.placements.iter().find(|placement| placement.host == *host);
     let running = placement.map_or(0, |placement| placement.running);
     let held = known.job.held_on(host);
@@ -54,11 +71,13 @@ fn row(known: &KnownJob<'_>, host: &Host, snapshot: &Snapshot) -> Option<DrainRo
         });
     }
     let (word, reason) = if let Some(reason) = why_figures_are_unsure(known) {
-        (UNKNOWN, Some(reason))
+        if has_container { (BUSY, Some(HAS_CONTAINER.to_owned())) } else { (UNKNOWN, Some(reason)) }
     } else if running > 0 || !unfetched.is_zero() {
         (BUSY, None)
     } else if known.job.master_hosts().contains(host) {
         (BUSY, Some("it runs the job's ApplicationMaster, driver or JobTracker".to_owned()))
+    } else if has_container {
+        (BUSY, Some(HAS_CONTAINER.to_owned()))
     } else if let Some(reason) = why_tasks_may_be_unseen(known, snapshot) {
         (UNKNOWN, Some(reason))
     } else if !held.is_zero() {

@@ -98,6 +98,7 @@ fn heartbeat(fact: &proto::Heartbeat) -> Heartbeat {
         is_degraded: fact.degraded,
         detached: fact.detached.clone(),
         sent: fact.sent_bytes.map(Bytes),
+        applications: fact.applications.iter().map(|id| JobId::new(id)).collect(),
     }
 }
 

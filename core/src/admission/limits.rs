@@ -55,6 +55,10 @@ fn check_host_fact(fact: &HostFact) -> Result<(), Refusal> {
             for stage in heartbeat.problems.keys() {
                 name(stage)?;
             }
+            list(heartbeat.applications.len())?;
+            for application in &heartbeat.applications {
+                name(application.as_str())?;
+            }
             text(heartbeat.detached.as_deref())
         }
         HostFact::Problem(problem) => {

@@ -226,7 +226,7 @@ impl Agent {
     pub(super) fn weight(&self) -> usize {
         let problem = self.problem().map_or(0, |problem| problem.place.len() + problem.cause.len());
         let detached = self.heartbeat().and_then(|heartbeat| heartbeat.detached.as_ref()).map_or(0, String::len);
-        let counts = self.heartbeat().map_or(0, |heartbeat| heartbeat.problems.len());
+        let counts = self.heartbeat().map_or(0, |heartbeat| heartbeat.problems.len() + heartbeat.applications.len());
         AGENT_WEIGHT + self.meter.weight() + problem + detached + 128 * counts + 512 * self.names.len()
     }
 }
