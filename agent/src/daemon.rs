@@ -17,6 +17,7 @@ use crate::backend::{Backend, Opener};
 use crate::budget::Budget;
 use crate::config::Config;
 use crate::follower::Follower;
+use crate::hadoop::Containers;
 use crate::journal::{self, Journal};
 use crate::metrics::Metrics;
 use crate::observer::Observer;
@@ -88,6 +89,7 @@ pub async fn run(config: Config) -> Result<()> {
         metrics: Arc::clone(&metrics),
         journal,
         linked_logs: BTreeSet::new(),
+        containers: Containers::default(),
     };
     let (report_end, watcher_ended) = oneshot::channel();
     std::thread::Builder::new().name("watcher".to_owned()).spawn(move || report_end.send(watcher.run(source)))?;

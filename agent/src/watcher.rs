@@ -17,7 +17,7 @@ use crate::budget::Budget;
 use crate::clock::{busy_us, now_us};
 use crate::files::{Place, Root};
 use crate::frameworks::{self, Class, Log};
-use crate::hadoop::running_applications;
+use crate::hadoop::Containers;
 use crate::journal::Journal;
 use crate::metrics::Metrics;
 use crate::observer::Observer;
@@ -50,6 +50,7 @@ pub struct Watcher<S> {
     pub journal: Arc<Journal>,
     /// These daemons' logs are links to files that are not watched.
     pub linked_logs: BTreeSet<PathBuf>,
+    pub containers: Containers,
 }
 
 /// The next walk of all the folders.
@@ -159,9 +160,9 @@ impl<S: Outlet> Watcher<S> {
         Ok(())
     }
 
-    fn list_applications(&self) {
-        let folders = self.roots.open.iter().map(|root| root.path());
-        self.orders.applications.send_replace(running_applications(folders));
+    fn list_applications(&mut self) {
+        let folders: Vec<&Path> = self.roots.open.iter().map(|root| root.path()).collect();
+        self.orders.applications.send_replace(self.containers.applications(&folders));
     }
 
     /// An agent that lacks a folder or a log counts as degraded, or its silence would pass for an idle host.

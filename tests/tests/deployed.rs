@@ -444,3 +444,18 @@ fn a_second_log_that_names_a_spark_application_cannot_end_it() {
         assert_eq!(state(&site), Progress::Failed, "{forger}");
     }
 }
+
+#[test]
+fn a_job_whose_masters_log_is_held_back_says_so_and_leaves_no_host_safe() {
+    let limit = ("yarn.app.mapreduce.am.container.log.limit.kb", "4096");
+    let level = ("yarn.app.mapreduce.am.log.level", "warn");
+    for (name, value) in [limit, level] {
+        let site = Site::new();
+        site.job_conf(&[(name, value)]);
+        site.check("jobs", "remark", &[&format!("A job that hides its master's log by {name} is not forecast")]);
+        site.check("drain w3", "verdict", &["unknown"]);
+    }
+    let site = Site::new();
+    site.job_conf(&[limit, ("yarn.app.mapreduce.am.container.log.backups", "2")]);
+    site.check("jobs", "remark", &["null"]);
+}

@@ -8,6 +8,7 @@ use super::programs::{NAME_NODE, PROGRAMS, Program, SECURE_DATA_NODE, Service};
 use super::shell::is_known;
 use super::site::Site;
 use super::{Findings, Role, accounts};
+use crate::hadoop::{MasterLog, is_above_info};
 
 struct Setting {
     service: Service,
@@ -200,10 +201,20 @@ fn add_setting(setting: &Setting, install: &Install, site: &Site, launch: &Launc
 
 fn advise(install: &Install, program: &Program, site: &Site, findings: &mut Findings) {
     let jobs_site = Site::of(install, Service::MapReduce, findings);
+    let mut master_log = MasterLog::default();
+    for (name, value) in jobs_site.expanded(install) {
+        master_log.set(&name, &value);
+    }
+    if master_log.is_kept_in_memory() {
+        let (limit, backups) = (MasterLog::LIMIT, MasterLog::BACKUPS);
+        findings
+            .advice
+            .insert(format!("{limit} hides each job's placements until its end: set {backups} to 1 or more"));
+    }
     for name in LEVELS {
         let level = install.properties.get(name).map(String::as_str).or(site.get(name)).or(jobs_site.get(name));
         if let Some(level) = level
-            && ["WARN", "ERROR", "FATAL", "OFF"].iter().any(|quiet| level.to_uppercase().starts_with(quiet))
+            && is_above_info(level)
         {
             findings.advice.insert(format!("{name} is {level:?}, which hides the lines that we read: make it INFO"));
         }

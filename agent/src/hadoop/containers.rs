@@ -5,27 +5,84 @@
 //! 3.5). No job can write there. Unlike a log, this also shows a container that was started months ago.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
+use super::is_barren;
+use crate::provenance::Origin;
+
+const PRIVATE: &str = "nmPrivate";
 /// A host with more has containers enough for any answer.
 const MAX_APPLICATIONS: usize = 1000;
+/// An operator may watch a folder above the NodeManager's. Those are searched for this deep, and this often.
+const SEARCH_DEPTH: usize = 4;
+const SEARCH_EVERY: Duration = Duration::from_secs(30);
 
-/// Folders that are no NodeManager's are passed over.
-pub fn running_applications<'a>(local_folders: impl Iterator<Item = &'a Path>) -> Vec<String> {
-    let mut applications = BTreeSet::new();
-    for folder in local_folders {
-        let files = WalkDir::new(folder.join("nmPrivate")).follow_root_links(false).min_depth(3).max_depth(3);
-        for file in files.into_iter().flatten() {
-            let names: Vec<_> = file.path().iter().rev().take(3).filter_map(|name| name.to_str()).collect();
-            if let [name, container, application] = names[..]
-                && name.strip_suffix(".pid") == Some(container)
-                && application.starts_with("application_")
-            {
-                applications.insert(application.to_owned());
+#[derive(Default)]
+pub struct Containers {
+    /// The private folders that the last search has found.
+    found: Vec<PathBuf>,
+    searched: Option<Instant>,
+}
+
+impl Containers {
+    pub fn applications(&mut self, watched: &[&Path]) -> Vec<String> {
+        if self.searched.is_none_or(|searched| searched.elapsed() >= SEARCH_EVERY) {
+            self.found = watched.iter().flat_map(|folder| private_folders(folder)).collect();
+            self.searched = Some(Instant::now());
+        }
+        let mut folders: BTreeSet<PathBuf> = watched.iter().map(|folder| folder.join(PRIVATE)).collect();
+        folders.extend(self.found.iter().cloned());
+
+        let mut applications = BTreeSet::new();
+        for folder in folders {
+            for file in WalkDir::new(folder).follow_root_links(false).min_depth(3).max_depth(3).into_iter().flatten() {
+                let names: Vec<_> = file.path().iter().rev().take(3).filter_map(|name| name.to_str()).collect();
+                if let [name, container, application] = names[..]
+                    && name.strip_suffix(".pid") == Some(container)
+                    && application.starts_with("application_")
+                {
+                    applications.insert(application.to_owned());
+                }
             }
         }
+        applications.into_iter().take(MAX_APPLICATIONS).collect()
     }
-    applications.into_iter().take(MAX_APPLICATIONS).collect()
+}
+
+/// The search stays out of the folders that jobs can write, which also keeps it short.
+fn private_folders(watched: &Path) -> impl Iterator<Item = PathBuf> {
+    let is_a_daemons = |entry: &DirEntry| {
+        entry.file_type().is_dir()
+            && !is_barren(entry.path())
+            && !Origin::of_log(entry.path(), watched).is_writable_by_jobs()
+    };
+    let folders = WalkDir::new(watched).max_depth(SEARCH_DEPTH).into_iter().filter_entry(is_a_daemons).flatten();
+    folders.filter(|folder| folder.file_name() == PRIVATE).map(DirEntry::into_path)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+
+    #[test]
+    fn only_a_node_managers_own_pid_files_count() {
+        let watched = tempfile::tempdir().unwrap();
+        for file in [
+            "nmPrivate/application_1_0001/container_1/container_1.pid",
+            "disk2/yarn/nm/nmPrivate/application_1_0002/container_2/container_2.pid",
+            "nmPrivate/application_1_0003/container_3/container_3.pid.exitcode",
+            "usercache/me/nmPrivate/application_1_0004/container_4/container_4.pid",
+            "logs/application_1_0005/nmPrivate/application_1_0006/container_6/container_6.pid",
+        ] {
+            let path = watched.path().join(file);
+            fs::create_dir_all(path.parent().unwrap()).unwrap();
+            fs::write(path, "7").unwrap();
+        }
+        assert_eq!(Containers::default().applications(&[watched.path()]), ["application_1_0001", "application_1_0002"]);
+    }
 }

@@ -9,10 +9,51 @@ const MAX_TEXT: usize = 256;
 /// A file that is written by one of these schemes goes down a pipeline of DataNodes.
 const HDFS_SCHEMES: [&str; 4] = ["hdfs", "viewfs", "webhdfs", "swebhdfs"];
 
+/// The settings of a MapReduce ApplicationMaster's log, which alone says where the job's tasks run.
+#[derive(Default)]
+pub struct MasterLog {
+    has_limit: bool,
+    has_backups: bool,
+    is_above_info: bool,
+}
+
+impl MasterLog {
+    pub const LIMIT: &str = "yarn.app.mapreduce.am.container.log.limit.kb";
+    pub const BACKUPS: &str = "yarn.app.mapreduce.am.container.log.backups";
+    const LEVEL: &str = "yarn.app.mapreduce.am.log.level";
+
+    /// Takes in a setting, and passes over any that is not about this log.
+    pub fn set(&mut self, name: &str, value: &str) {
+        let is_positive = || value.parse::<i64>().is_ok_and(|number| number > 0);
+        match name {
+            Self::LIMIT => self.has_limit = is_positive(),
+            Self::BACKUPS => self.has_backups = is_positive(),
+            Self::LEVEL => self.is_above_info = is_above_info(value),
+            _ => {}
+        }
+    }
+
+    /// With a limit and no backups, `ContainerLogAppender` (Hadoop 2.7 and 3.5) writes nothing until the JVM ends.
+    pub fn is_kept_in_memory(&self) -> bool {
+        self.has_limit && !self.has_backups
+    }
+
+    /// Names the setting that keeps us from reading the log while the job runs.
+    fn hiding_setting(&self) -> Option<&'static str> {
+        if self.is_kept_in_memory() { Some(Self::LIMIT) } else { self.is_above_info.then_some(Self::LEVEL) }
+    }
+}
+
+/// Tells whether a log4j level, perhaps with appenders after it, leaves out the lines that we read.
+pub fn is_above_info(level: &str) -> bool {
+    ["WARN", "ERROR", "FATAL", "OFF"].iter().any(|quiet| level.to_uppercase().starts_with(quiet))
+}
+
 pub fn parse(file: &[u8]) -> Result<Job> {
     let mut job = Job::default();
     let mut output_scheme = None;
     let mut default_scheme = None;
+    let mut master_log = MasterLog::default();
     configuration::parse(&String::from_utf8_lossy(file), |name, value| {
         let words = || Some(value.chars().take(MAX_TEXT).collect());
         match name {
@@ -24,12 +65,13 @@ pub fn parse(file: &[u8]) -> Result<Job> {
             "dfs.replication" => job.replicas = value.parse().ok(),
             "mapreduce.output.fileoutputformat.outputdir" | "mapred.output.dir" => output_scheme = scheme(value),
             "fs.defaultFS" | "fs.default.name" => default_scheme = scheme(value),
-            _ => {}
+            _ => master_log.set(name, value),
         }
     })?;
     if output_scheme.or(default_scheme).is_some_and(|scheme| !HDFS_SCHEMES.contains(&scheme.as_str())) {
         job.replicas = Some(0);
     }
+    job.unsupported = master_log.hiding_setting().map(|name| format!("A job that hides its master's log by {name}"));
     Ok(job)
 }
 

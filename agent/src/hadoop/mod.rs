@@ -25,10 +25,11 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use hadoopwatch_proto::{BlockOpened, BlockRead, Fact, Fetch, Job, Output, Split};
 
-pub(crate) use self::containers::running_applications;
+pub(crate) use self::containers::Containers;
 pub use self::daemon::Daemon;
 use self::ids::AttemptId;
 pub use self::ids::job_of;
+pub use self::job_conf::{MasterLog, is_above_info};
 pub use self::messages::{Log, cues};
 pub use self::silence::{Silence, Unreadable};
 pub use self::splits::piece;

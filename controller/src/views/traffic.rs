@@ -32,6 +32,10 @@ struct ByKind([Amounts; 4]);
 pub fn rows(scope: &Scope<'_>) -> Vec<TrafficRow> {
     let accounts = scope.accounts();
     let mut owners: Vec<(Owner<'_>, ByKind)> = Vec::with_capacity(accounts.len());
+    // The interfaces' counters know only hosts and times.
+    let Question { kinds, states, attempt, .. } = &scope.question;
+    let has_unattributed = !scope.narrows_jobs() && kinds.is_empty() && states.is_empty() && attempt.is_none();
+    let mut meters = if has_unattributed { meters(scope) } else { FxHashMap::default() };
     for account in &accounts {
         // A job's flows are all of one class, and the others' are of few.
         let mut classes: BTreeMap<Class, ByKind> = BTreeMap::new();
@@ -43,15 +47,18 @@ pub fn rows(scope: &Scope<'_>) -> Vec<TrafficRow> {
         for (class, amounts) in classes {
             owners.push((owner(*account, class, scope.question.by()), amounts));
         }
+        if !meters.is_empty() {
+            account.subtract_from(&mut meters);
+        }
     }
     owners.sort_unstable_by_key(|(owner, _)| *owner);
     let mut rows: Vec<TrafficRow> = owners.chunk_by(|(one, _), (next, _)| one == next).map(row).collect();
     rows.sort_by_cached_key(|row| Reverse((row.pending_bytes, row.sent_bytes)));
 
-    // The interfaces' counters know only hosts and times.
-    let Question { kinds, states, attempt, .. } = &scope.question;
-    if !scope.narrows_jobs() && kinds.is_empty() && states.is_empty() && attempt.is_none() {
-        let sent_bytes = unattributed(scope, &accounts).map(|bytes| bytes.0);
+    if has_unattributed {
+        // No counter gives no figure.
+        let left: Bytes = meters.values().map(|metered| metered.sent).sum();
+        let sent_bytes = (!meters.is_empty()).then_some(left.0);
         rows.push(TrafficRow { class: UNATTRIBUTED.to_owned(), sent_bytes, ..TrafficRow::default() });
     }
     rows
@@ -67,8 +74,8 @@ fn owner(account: Account<'_>, class: Class, by: By) -> Owner<'_> {
     }
 }
 
-/// Gives what the hosts' interfaces have sent, less the flows that began in the same time. No counter gives no figure.
-fn unattributed(scope: &Scope<'_>, accounts: &[Account<'_>]) -> Option<Bytes> {
+/// Gives what each host's interfaces have sent. Less the flows that began in the same time, that is unattributed.
+fn meters<'a>(scope: &Scope<'a>) -> FxHashMap<&'a Host, Metered> {
     let span = scope.asked_span();
     let mut meters: FxHashMap<&Host, Metered> = FxHashMap::default();
     for (host, agent) in scope.snapshot().hosts().agents().filter(|(host, _)| scope.admits_end(host)) {
@@ -76,13 +83,7 @@ fn unattributed(scope: &Scope<'_>, accounts: &[Account<'_>]) -> Option<Bytes> {
             meters.insert(host, metered);
         }
     }
-    if meters.is_empty() {
-        return None;
-    }
-    for account in accounts {
-        account.subtract_from(&mut meters);
-    }
-    Some(meters.values().map(|metered| metered.sent).sum())
+    meters
 }
 
 /// Makes one row of all that has one owner.

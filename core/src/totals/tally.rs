@@ -101,7 +101,8 @@ impl std::hash::Hash for SumKey<'_> {
 #[derive(PartialEq, Eq, Hash)]
 struct SendingKey<'a> {
     host: &'a Host,
-    /// The number of the meter's step in which the flows began. The two ends of the range stand for those with no time.
+    /// The number of the meter's step in which a shuffle's flows began, or the time at which any other did. The two ends of
+    /// the range stand for flows with no time.
     step: i64,
 }
 
@@ -123,7 +124,7 @@ impl<'a> Tally<'a> {
             && flow.is_local() != Some(true)
             && let Some(host) = flow.src_host
         {
-            self.add_sending(host, When::of(flow), amounts.sent);
+            self.add_sending(host, flow, amounts.sent);
         }
         if Score::takes(flow) {
             let accuracy = &mut self.accuracies[flow.kind as usize];
@@ -134,9 +135,12 @@ impl<'a> Tally<'a> {
     }
 
     #[inline]
-    fn add_sending(&mut self, host: &'a Host, when: When, sent: Bytes) {
+    fn add_sending(&mut self, host: &'a Host, flow: &Flow<'a>, sent: Bytes) {
+        let when = When::of(flow);
         let step = match &when {
-            When::Within(span) => span.start().step(METER_STEP),
+            When::Within(span) if flow.kind == Kind::Shuffle => span.start().step(METER_STEP),
+            // Flows to and from HDFS are few, and costly to derive again, so each keeps its own time.
+            When::Within(span) => span.start().0,
             When::Untimed => i64::MIN,
             When::Throughout => i64::MAX,
         };
