@@ -10,6 +10,7 @@ use serde::Deserialize;
 use crate::activity::{Wanted, What};
 use crate::files::Place;
 pub use crate::hadoop::is_barren;
+pub(crate) use crate::hadoop::is_being_copied;
 use crate::provenance::Origin;
 use crate::{hadoop, spark};
 
@@ -75,6 +76,11 @@ impl Log {
         let hadoop = hadoop::Log::at(path, origin.mapreduce_job(), origin.is_writable_by_jobs());
         let spark = spark::Log::new(origin.spark_application());
         Self { origin, hadoop, spark }
+    }
+
+    /// Gives the id that MapReduce has for the job or the YARN application whose folder the log lies in.
+    pub(crate) fn mapreduce_job(&self) -> Option<&str> {
+        self.origin.mapreduce_job()
     }
 
     pub(crate) fn is_a_hadoop_daemons(&self) -> bool {

@@ -27,10 +27,12 @@ const MAX_LOGS: usize = 65_536;
 const MAX_OPEN_LOGS: usize = 256;
 /// A file that does not parse is blamed at once when this many are waiting for their second look.
 const MAX_SUSPECTS: usize = 4096;
+/// A file that a daemon is still copying gets this many ticks, since a busy host can take many seconds over that.
+const COPYING_TICKS: u32 = 20;
 /// The history to ask for, to have a log read from its start.
 const WHOLE_LOG: u64 = u64::MAX;
 /// A transfer that was logged longer ago than this is not reported. A controller would have forgotten it by default.
-const OLDEST_TRANSFER: Duration = Duration::from_secs(900);
+pub(crate) const OLDEST_TRANSFER: Duration = Duration::from_secs(900);
 
 pub struct Observer<S> {
     parser: Parser<S>,
@@ -70,7 +72,7 @@ struct When<'a> {
 struct Suspect {
     place: Place,
     format: Format,
-    has_had_a_tick: bool,
+    ticks: u32,
 }
 
 impl<S: Sink> Observer<S> {
@@ -189,10 +191,11 @@ impl<S: Outlet> Observer<S> {
     fn retry_suspects(&mut self, time_us: i64) {
         for (path, suspect) in std::mem::take(&mut self.suspects) {
             let Err(error) = self.parser.read_whole(&suspect.place, suspect.format, time_us) else { continue };
-            if suspect.has_had_a_tick {
+            let patience = if frameworks::is_being_copied(&suspect.place) { COPYING_TICKS } else { 1 };
+            if suspect.ticks >= patience {
                 self.blame(&path, error, time_us);
             } else {
-                self.suspects.insert(path, Suspect { has_had_a_tick: true, ..suspect });
+                self.suspects.insert(path, Suspect { ticks: suspect.ticks + 1, ..suspect });
             }
         }
     }
@@ -294,7 +297,7 @@ impl<S: Outlet> Observer<S> {
         if self.suspects.len() >= MAX_SUSPECTS {
             self.blame(place.path(), error, time_us);
         } else {
-            self.suspects.insert(place.path().to_owned(), Suspect { place, format, has_had_a_tick: false });
+            self.suspects.insert(place.path().to_owned(), Suspect { place, format, ticks: 0 });
         }
     }
 }

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use hadoopwatch_cli::heap;
 use hadoopwatch_proto::stage;
+use walkdir::DirEntry;
 
 use crate::activity::{self, Source};
 use crate::backend::Opener;
@@ -20,7 +21,7 @@ use crate::frameworks::{self, Class, Log};
 use crate::hadoop::Containers;
 use crate::journal::Journal;
 use crate::metrics::Metrics;
-use crate::observer::Observer;
+use crate::observer::{OLDEST_TRANSFER, Observer};
 use crate::orders::Orders;
 use crate::roots::Roots;
 use crate::sink::Outlet;
@@ -109,7 +110,6 @@ impl<S: Outlet> Watcher<S> {
 
     /// Watches until there is a reason to detach, and gives that reason.
     fn watch(&mut self, source: &mut dyn Source) -> Result<String> {
-        self.list_applications();
         let mut next_rescan = self.rescan(source)?;
         let mut counted_drops = 0;
         let mut ticks_since_release = 0;
@@ -120,7 +120,9 @@ impl<S: Outlet> Watcher<S> {
             ticks_since_release = (ticks_since_release + 1) % RELEASE_TICKS;
 
             self.watch_for_a_tick(source)?;
-            for root in self.find_new_roots(source) {
+            let new_roots = self.find_new_roots(source);
+            self.list_applications();
+            for root in new_roots {
                 self.scan(&root, source)?;
             }
 
@@ -134,7 +136,6 @@ impl<S: Outlet> Watcher<S> {
             if self.orders.wants_all_again.load(Ordering::Relaxed) {
                 next_rescan.is_needed = true;
             }
-            self.list_applications();
             self.update_degraded(&next_rescan);
 
             if let Some(reason) = self.reason_to_detach() {
@@ -182,6 +183,7 @@ impl<S: Outlet> Watcher<S> {
         }
         let recovery = source.recover();
         self.find_new_roots(source);
+        self.list_applications();
         for root in self.roots.open.clone() {
             self.scan(&root, source)?;
         }
@@ -221,7 +223,12 @@ impl<S: Outlet> Watcher<S> {
         // The device of each folder on the way down to the current entry.
         let mut devices = Vec::new();
         let mut is_pacing = true;
+        let began = Instant::now();
         for entry in walk(root.path(), usize::MAX) {
+            // The controller lacks the files that are still to come. Most walks are over before anyone could ask.
+            if began.elapsed() > TICK {
+                self.metrics.degraded.set(1);
+            }
             let entry = match entry {
                 Ok(entry) => entry,
                 Err(error) => {
@@ -237,7 +244,9 @@ impl<S: Outlet> Watcher<S> {
                 }
                 devices.push(device);
             } else if entry.file_type().is_file() {
-                if let Some(class) = frameworks::classify(entry.path()) {
+                if let Some(class) = frameworks::classify(entry.path())
+                    && !(class == Class::Log && self.is_orphan(&root.place(entry.path()), &entry))
+                {
                     self.observer.adopt(root.place(entry.path()), class, HISTORY_BYTES, now_us());
                     // A long walk must not let the kernel's queue overflow.
                     self.take_activity(source, Duration::ZERO)?;
@@ -248,6 +257,14 @@ impl<S: Outlet> Watcher<S> {
             }
         }
         Ok(())
+    }
+
+    /// Tells whether a log was left by a YARN application that has long had no container here.
+    ///
+    /// A master that was killed has logged no end, so its job would seem to run on.
+    fn is_orphan(&self, log: &Place, entry: &DirEntry) -> bool {
+        let idle = entry.metadata().ok().and_then(|metadata| metadata.modified().ok()?.elapsed().ok());
+        idle > Some(OLDEST_TRANSFER) && Log::of(log).mapreduce_job().is_some_and(|job| self.containers.has_none_of(job))
     }
 
     /// The probes climb within one file system, so a disk that is mounted below a root must be a root too.

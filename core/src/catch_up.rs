@@ -128,6 +128,12 @@ impl CatchUp<'_> {
         }
 
         self.stale_exports.insert(id.clone());
+        if entry.plan.ended_unheard != last_plan.ended_unheard {
+            self.stale_imports.insert(id.clone());
+            for part in &mut entry.shuffles {
+                part.totals = Memo::default();
+            }
+        }
         if entry.plan.wants != last_plan.wants {
             self.stale_imports.insert(id.clone());
             // A want can take a read from another job's, or leave it one.

@@ -8,8 +8,12 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
+use hadoopwatch_agent::activity::{Activity, What};
+use hadoopwatch_agent::files::Root;
+use hadoopwatch_agent::observer::Observer;
+use hadoopwatch_proto::Fact;
 use hadoopwatch_tests::daemons::{Daemon, eventually};
-use hadoopwatch_tests::synthetic::{index, write_index};
+use hadoopwatch_tests::synthetic::{index, write, write_index};
 
 /// Gives a DataNode's line for the end of a block, with a stamp on one day in March.
 fn received(block: u64, time: &str) -> String {
@@ -160,4 +164,48 @@ fn a_host_is_degraded_while_its_data_nodes_log_grows_and_yields_nothing() {
     eventually("the advice", || has("health", "degraded") && has("last_problem", "hadoop-hdfs-datanode-w1.log"));
     File::options().append(true).open(log).unwrap().write_all(received(1, "08:00:01").as_bytes()).unwrap();
     eventually("the host to be well again", || has("health", "ok"));
+}
+
+#[test]
+fn an_old_jobs_outputs_are_no_recent_traffic_and_a_killed_masters_log_is_no_running_job() {
+    let folder = tempfile::tempdir().unwrap();
+    fs::create_dir(folder.path().join("nmPrivate")).unwrap();
+    let placement = |job: &str| {
+        format!("TaskAttempt: [attempt_{job}_r_000000_0] using containerId: [container_{job}_01_2 on NM: [w2:1]\n")
+    };
+    let ended = placement("1_0001") + "job_1_0001Job Transitioned from COMMITTING to SUCCEEDED\n";
+    for (job, text, age_s) in [("1_0001", ended, 800), ("1_0002", placement("1_0002"), 86_400)] {
+        let logs = folder.path().join(format!("logs/application_{job}/container_{job}_01_1"));
+        fs::create_dir_all(&logs).unwrap();
+        write_log(&logs.join("syslog"), &text, age_s);
+    }
+    write_index(folder.path(), 0, &index([7000]));
+    let controller = Daemon::controller("127.0.0.1:0");
+    let _agent = Daemon::agent(&controller.url(), folder.path(), "--backend inotify");
+    let count = |options: &str| controller.ask(&format!("flows --kind shuffle --state done {options}")).len();
+    eventually("the old shuffle", || count("--since 15m") == 1 && controller.status()["health"] == "ok");
+    assert_eq!(count("--since 5m"), 0);
+    assert_eq!(controller.ask("jobs").len(), 1);
+}
+
+#[test]
+fn a_file_that_a_node_manager_is_slow_to_download_is_not_blamed() {
+    let folder = tempfile::tempdir().unwrap();
+    let root = Root::open(folder.path()).unwrap();
+    let mut blamed = Vec::new();
+    let mut observer = Observer::new(|_, fact| {
+        if let Fact::Problem(problem) = fact {
+            blamed.push(problem.place);
+        }
+    });
+    for name in ["10", "11_tmp"] {
+        let place = root.place(format!("application_1_0001/filecache/{name}/job.xml"));
+        write(place.path().to_owned(), "<configuration>");
+        observer.handle(Activity { place, time_us: 0, what: What::Published });
+    }
+    for _ in 0..10 {
+        observer.tick(0);
+    }
+    drop(observer);
+    assert!(matches!(&blamed[..], [place] if place.ends_with("/10/job.xml")), "{blamed:?}");
 }

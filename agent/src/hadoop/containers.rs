@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::is_barren;
+use super::{is_barren, job_of};
 use crate::provenance::Origin;
 
 const PRIVATE: &str = "nmPrivate";
@@ -25,6 +25,8 @@ pub struct Containers {
     /// The private folders that the last search has found.
     found: Vec<PathBuf>,
     searched: Option<Instant>,
+    /// The jobs that had a container at the last look. This is `None` if no NodeManager's folder was there to look in.
+    jobs: Option<BTreeSet<String>>,
 }
 
 impl Containers {
@@ -35,20 +37,29 @@ impl Containers {
         }
         let mut folders: BTreeSet<PathBuf> = watched.iter().map(|folder| folder.join(PRIVATE)).collect();
         folders.extend(self.found.iter().cloned());
+        folders.retain(|folder| folder.is_dir());
 
         let mut applications = BTreeSet::new();
-        for folder in folders {
+        for folder in &folders {
             for file in WalkDir::new(folder).follow_root_links(false).min_depth(3).max_depth(3).into_iter().flatten() {
                 let names: Vec<_> = file.path().iter().rev().take(3).filter_map(|name| name.to_str()).collect();
                 if let [name, container, application] = names[..]
                     && name.strip_suffix(".pid") == Some(container)
                     && application.starts_with("application_")
+                    // The container's wrapper script writes this as it exits, even if the NodeManager is down.
+                    && !file.path().with_added_extension("exitcode").exists()
                 {
                     applications.insert(application.to_owned());
                 }
             }
         }
+        self.jobs = (!folders.is_empty()).then(|| applications.iter().filter_map(|id| job_of(id)).collect());
         applications.into_iter().take(MAX_APPLICATIONS).collect()
+    }
+
+    /// Tells whether a job is known to have had no container at the last look.
+    pub fn has_none_of(&self, job: &str) -> bool {
+        self.jobs.as_ref().is_some_and(|jobs| !jobs.contains(job))
     }
 }
 
@@ -75,6 +86,7 @@ mod tests {
         for file in [
             "nmPrivate/application_1_0001/container_1/container_1.pid",
             "disk2/yarn/nm/nmPrivate/application_1_0002/container_2/container_2.pid",
+            "nmPrivate/application_1_0003/container_3/container_3.pid",
             "nmPrivate/application_1_0003/container_3/container_3.pid.exitcode",
             "usercache/me/nmPrivate/application_1_0004/container_4/container_4.pid",
             "logs/application_1_0005/nmPrivate/application_1_0006/container_6/container_6.pid",

@@ -25,7 +25,8 @@ pub(super) const MESSAGES: &[Message] = &[
         cue: "Appending to FinalizedReplica",
         pattern: r"^Appending to FinalizedReplica, (blk_-?\d+\w*)",
         facts: |part, log| {
-            log.hops.expect_prior_size(Block::parse(&part[1])?.number);
+            let block = Block::parse(&part[1])?;
+            log.hops.expect_prior_size(block.number, block.stamp);
             Some(Vec::new())
         },
     },

@@ -20,8 +20,14 @@ const MAX_HOPS: usize = 4096;
 #[derive(Default)]
 pub(super) struct Hops {
     hops: VecDeque<Hop>,
-    /// The last message was the start of `Appending to` for this block.
-    appending_to: Option<i64>,
+    /// The last message was the start of `Appending to` for this replica.
+    appending_to: Option<Replica>,
+}
+
+/// `Appending to` names no pool, so the stamp helps to tell two pools' blocks apart.
+struct Replica {
+    block: i64,
+    stamp: Option<u64>,
 }
 
 struct Hop {
@@ -65,14 +71,15 @@ impl Hops {
         self.hops.iter().rfind(|hop| hop.block == block).map(|hop| hop.sender_port)
     }
 
-    pub fn expect_prior_size(&mut self, block: i64) {
-        self.appending_to = Some(block);
+    pub fn expect_prior_size(&mut self, block: i64, stamp: Option<u64>) {
+        self.appending_to = Some(Replica { block, stamp });
     }
 
     /// Gives the start of the hop that appends, if the size follows `Appending to`. Other messages print a replica too.
     pub fn note_prior_size(&mut self, bytes: u64) -> Option<Receipt> {
-        let block = self.appending_to.take()?;
-        let hop = self.hops.iter_mut().rfind(|hop| hop.block == block && hop.bytes.is_none())?;
+        let Replica { block, stamp } = self.appending_to.take()?;
+        let is_opening = |hop: &&mut Hop| hop.block == block && hop.stamp == stamp && hop.bytes.is_none();
+        let hop = self.hops.iter_mut().rfind(is_opening)?;
         hop.append = Some(Append { prior_bytes: Some(bytes) });
         Some(Receipt {
             block,

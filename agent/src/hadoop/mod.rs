@@ -131,6 +131,12 @@ pub fn read(format: Format, place: &Place, job: Option<&str>, each: &mut impl Fn
     Ok(())
 }
 
+/// Tells whether a file is still in the folder that a NodeManager downloads into (`FSDownload` in Hadoop 3.5).
+pub fn is_being_copied(place: &Place) -> bool {
+    let folder = place.path().parent().and_then(Path::to_str).unwrap_or_default();
+    folder.ends_with("_tmp") && place.size().is_ok()
+}
+
 /// A NodeManager downloads into `<n>_tmp/`, and may have renamed that to `<n>/` by now.
 fn localised(place: &Place, limit: usize) -> io::Result<Vec<u8>> {
     let renamed = || {

@@ -52,6 +52,7 @@ impl TryFrom<f64> for Mbps {
 
 pub(super) fn parse(text: &str) -> Result<Topology> {
     let text = text.trim_start_matches('\u{feff}');
+    ensure!(!text.contains('\0'), "it has NUL bytes, as UTF-16 has; save it as UTF-8");
     let Some((_, first)) = table::statements(text).next() else { bail!("it names no host and no rate") };
     let topology = if table::begins_a_table(first) { table::parse(text)? } else { from_toml(toml::from_str(text)?)? };
     let mut switches = HashSet::new();

@@ -23,10 +23,16 @@ type Racks = BTreeMap<String, String>;
 pub(super) fn statements(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let lines = text.lines().flat_map(|line| line.split('\r'));
     // Files that were joined have a byte order mark each.
-    let lines = lines.map(|line| line.split('#').next().unwrap_or_default().trim_start_matches('\u{feff}').trim());
+    let lines = lines.map(|line| without_comment(line.trim_start_matches('\u{feff}').trim_start()).trim_end());
     // Ambari's file has comments after a semicolon too, and Excel can name its separator in a line of its own.
     let is_statement = |line: &str| !line.is_empty() && !line.starts_with(';') && !line.starts_with("sep=");
     (1..).zip(lines).filter(move |(_, line)| is_statement(line))
+}
+
+/// A comment begins with `#`, unless that is the sign of a number within a line, as in `/Rack #1`.
+fn without_comment(line: &str) -> &str {
+    let is_comment = |at: &usize| *at == 0 || !line[at + 1..].starts_with(|next: char| next.is_ascii_digit());
+    line.match_indices('#').map(|(at, _)| at).find(is_comment).map_or(line, |at| &line[..at])
 }
 
 /// Tells whether a log could call a host by this name. Any other entry places no host, and is warned of.
@@ -125,11 +131,19 @@ fn from_lines(text: &str) -> Result<Racks> {
 
 fn add_entry(columns: &[String], heading: Option<&Layout>, place: &str, racks: &mut Racks) -> Result<()> {
     let expected = || format!("{place}: expected a host and its rack, like `worker1 /rack1`");
-    let layout = heading.cloned().or_else(|| Layout::of_entry(columns)).with_context(expected)?;
+    // Columns that are lined up with runs of tabs are not where the heading has them.
+    let misses_path = |layout: &&Layout| {
+        let is_path = |column: &String| column.starts_with('/');
+        !columns.get(layout.rack).is_some_and(is_path) && columns.iter().any(is_path)
+    };
+    let layout = heading.filter(|layout| !misses_path(layout)).cloned();
+    let layout = layout.or_else(|| Layout::of_entry(columns)).with_context(expected)?;
     let column = |at: &usize| columns.get(*at).filter(|column| !column.is_empty());
     let rack = column(&layout.rack).filter(|rack| !Host::new(rack).is_address()).with_context(expected)?;
     let hosts: Vec<&String> = layout.hosts.iter().filter_map(column).collect();
-    ensure!(!hosts.is_empty(), expected());
+    // In `worker1 /Rack 1`, the number is no host.
+    let is_number = |host: &&String| host.bytes().all(|byte| byte.is_ascii_digit());
+    ensure!(hosts.len() == 1 || !hosts.is_empty() && !hosts.iter().any(is_number), expected());
     for host in hosts.into_iter().filter(|host| check_host(host, place)) {
         racks.insert(host.to_lowercase(), rack.clone());
     }
@@ -145,7 +159,9 @@ fn columns(line: &str, has_heading: bool) -> Result<Vec<String>> {
         return Ok(vec![unquoted(host), unquoted(rack)]);
     }
     let searched = if before_rack.ends_with(char::is_whitespace) { before_rack } else { line };
-    let Some(delimiter) = searched.bytes().find(|byte| b",;".contains(byte)) else {
+    // Cells that are pasted from a spreadsheet have tabs between them.
+    let pasted = (has_heading || line.contains("\t/")).then_some(b'\t').filter(|_| line.contains('\t'));
+    let Some(delimiter) = searched.bytes().find(|byte| b",;".contains(byte)).or(pasted) else {
         return Ok(line.split_whitespace().map(unquoted).collect());
     };
     let mut row = csv::ReaderBuilder::new().has_headers(false).delimiter(delimiter).from_reader(line.as_bytes());
@@ -223,8 +239,11 @@ mod tests {
             assert_eq!(Topology::parse(&format!("\u{feff}{}", table.replace('\n', "\r\n"))).unwrap(), plain, "{table}");
         }
         assert_eq!(parse("192.0.2.1 n1 r1").unwrap(), parse("192.0.2.1 r1\nn1 r1").unwrap());
-        let leaves = parse("a,\"/Rack 1\"\nb,/Rack 2\nc /Row,3").unwrap().leaves;
-        assert_eq!(Vec::from_iter(leaves.iter().map(|leaf| &leaf.name)), ["/Rack 1", "/Rack 2", "/Row,3"]);
+        let leaves = parse("a,\"/Rack 1\"\nb,/Rack 2\nc /Row,3\nd\t/Rack 3\ne,/Rack #4 # old").unwrap().leaves;
+        assert_eq!(
+            Vec::from_iter(leaves.iter().map(|leaf| &leaf.name)),
+            ["/Rack #4", "/Rack 1", "/Rack 2", "/Rack 3", "/Row,3"]
+        );
     }
 
     #[test]
@@ -237,6 +256,8 @@ mod tests {
             ("[network_topology]\na=\n", "line 2"),
             ("a /east /r1", "line 1"),
             ("a east r1", "line 1"),
+            ("a /Rack 1", "line 1"),
+            ("a\0 \0/\0r\0", "UTF-8"),
             ("host,ip,rack\na,192.0.2.1,", "line 2: expected a host and its rack"),
             ("a,192.0.2.1,", "line 1: expected a host and its rack"),
             ("b:9866 /r1", "no host"),

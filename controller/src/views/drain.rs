@@ -33,9 +33,12 @@ pub fn rows(scope: &Scope<'_>) -> Vec<DrainRow> {
     }
     for application in applications {
         let is_asked_for = scope.question.job.as_deref().is_some_and(|job| runs_as(&JobId::new(job), application));
+        let job = Some(application.to_string());
         if is_asked_for || !scope.narrows_jobs() {
-            let (job, reason) = (Some(application.to_string()), Some(HAS_CONTAINER.to_owned()));
-            rows.push(DrainRow { job, reason, ..verdict(&host, BUSY) });
+            rows.push(DrainRow { job, reason: Some(HAS_CONTAINER.to_owned()), ..verdict(&host, BUSY) });
+        } else if scope.question.job.is_none() && !scope.snapshot().jobs().any(|known| runs_as(known.id, application)) {
+            let reason = Some(format!("{HAS_CONTAINER}, and nothing says whether it passes the filters"));
+            rows.push(DrainRow { job, reason, ..verdict(&host, UNKNOWN) });
         }
     }
     if scope.snapshot().cluster().losses().may_hide_a_job() {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use hadoopwatch_core::{Account, Agent, Host, JobId, Micros, Refused, Snapshot};
+use hadoopwatch_core::{Account, Agent, Host, JobId, Micros, Snapshot};
 use hadoopwatch_proto::{HEARTBEAT_SECONDS, StatusRow, stage};
 
 use super::Scope;
@@ -13,6 +13,8 @@ pub const DEGRADED: &str = "degraded";
 pub const PAUSED: &str = "paused";
 pub const SILENT: &str = "silent";
 pub const NO_AGENT: &str = "no agent";
+const NO_RECEIPTS: &str = "blocks are written to it, but its DataNode's log shows none, so their sizes are not known; \
+    watch that log, and set its level to INFO";
 /// The hosts of agents in these states are not seen in full.
 pub const ILL: [&str; 3] = [DEGRADED, PAUSED, SILENT];
 
@@ -44,7 +46,7 @@ impl Health {
             Self::Silent
         } else if heartbeat.is_some_and(|heartbeat| heartbeat.detached.is_some()) {
             Self::Paused
-        } else if heartbeat.is_some_and(|heartbeat| heartbeat.is_degraded) || recent_loss(agent, now).is_some() {
+        } else if heartbeat.is_some_and(|heartbeat| heartbeat.is_degraded) || fault(agent, now).is_some() {
             Self::Degraded
         } else {
             Self::Ok
@@ -121,8 +123,12 @@ fn silent_ms(agent: &Agent, now: Micros) -> Option<i64> {
     (!agent.is_scan()).then(|| (now - agent.heard).as_millis())
 }
 
-fn recent_loss(agent: &Agent, now: Micros) -> Option<&Refused> {
-    agent.refusals.last_loss.as_ref().filter(|refused| now - refused.received < AFTER_LOSS)
+/// Gives what the controller knows to be wrong with a host's facts, which its agent cannot.
+fn fault(agent: &Agent, now: Micros) -> Option<String> {
+    match agent.refusals.last_loss.as_ref().filter(|refused| now - refused.received < AFTER_LOSS) {
+        Some(refused) => Some(refused.reason.to_string()),
+        None => agent.misses_receipts(now).then(|| NO_RECEIPTS.to_owned()),
+    }
 }
 
 fn row(host: &Host, agent: &Agent, now: Micros) -> StatusRow {
@@ -140,7 +146,7 @@ fn row(host: &Host, agent: &Agent, now: Micros) -> StatusRow {
         bad_files: problems(agent, stage::FILE),
         bad_lines: problems(agent, stage::LINE).saturating_add(agent.refusals.bad),
         last_problem: own_problem.or(refusal),
-        advice: detached.or_else(|| recent_loss(agent, now).map(|refused| refused.reason.to_string())),
+        advice: detached.or_else(|| fault(agent, now)),
         version: description.map(|description| description.version.clone()).filter(|version| !version.is_empty()),
     }
 }

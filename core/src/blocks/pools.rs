@@ -51,7 +51,9 @@ impl Pools {
 pub struct Fit {
     /// This many receipts are hops of the allocation's pipeline.
     confirming: usize,
-    /// This many are not. A pipeline that has been repaired has such hops too, so they only break a tie.
+    /// This many of those name the attempt that the allocation's path does, or like it name none.
+    same_writer: usize,
+    /// This many are no such hops. A pipeline that has been repaired has such hops too, so they only break a tie.
     others: Reverse<usize>,
 }
 
@@ -61,6 +63,8 @@ impl Fit {
         for receipt in block.receipts.iter().filter(|receipt| !receipt.is_copy && receipt.append.is_none()) {
             if is_planned(receipt, allocated, lookup) {
                 fit.confirming += 1;
+                let names_client = receipt.ended.is_some();
+                fit.same_writer += usize::from(names_client && receipt.writer.attempt == allocated.fact.writer.attempt);
             } else {
                 fit.others.0 += 1;
             }

@@ -23,11 +23,24 @@ pub enum Part<'a> {
 }
 
 impl<'a> Part<'a> {
+    /// Gives the job whose plan alone the flows follow from. Exports follow from their blocks, whatever the job's times.
+    fn job(self) -> Option<&'a JobId> {
+        match self {
+            Self::Shuffle(job, ..) | Self::Imports(job, _) => Some(job),
+            Self::Rest(..) | Self::Exports(..) | Self::Unowned(_) => None,
+        }
+    }
+
     pub fn flows(self, scene: Scene<'_, 'a>, grain: Grain, each: &mut impl Each<'a>) -> ControlFlow<()> {
+        let job_ended = self.job().and_then(|job| scene.ledger.jobs.get(job)?.plan.ended_unheard);
         // What a failed host was to send is given up, as in section III-A of the paper, until its agent comes back.
         let each = &mut |flow: &Flow<'a>| {
             if flow.state.is_open() && flow.src_host.is_some_and(|host| scene.lookup.is_lost(host)) {
                 return each(&Flow { state: State::Cancelled, observed: None, remark: Some(Remark::Silent), ..*flow });
+            }
+            // A flow with no times of its own goes by its forecast's, and that of an old job's files is long after it ran.
+            if job_ended.is_some() && flow.state == State::Done && flow.started_at.or(flow.ended_at).is_none() {
+                return each(&Flow { ended_at: job_ended, is_end_scanned: true, ..*flow });
             }
             each(flow)
         };

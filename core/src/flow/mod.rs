@@ -41,7 +41,7 @@ pub struct Flow<'a> {
     pub forecast_at: Option<Micros>,
     pub started_at: Option<Micros>,
     pub ended_at: Option<Micros>,
-    /// The end comes from a scan, and so is only when a log was last written. That places the flow in time roughly.
+    /// The end is only when a scanned log was last written, or when the whole job ended. That places the flow in time roughly.
     pub is_end_scanned: bool,
     pub remark: Option<Remark>,
     pub sending: Option<Sending<'a>>,

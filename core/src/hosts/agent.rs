@@ -21,6 +21,7 @@ pub struct Agent {
     pub heard: Micros,
     pub meter: Meter,
     pub refusals: Refusals,
+    pub(super) receipts: Receipts,
     /// It has been silent or detached for longer than the grace period, so its host is taken to have failed.
     pub is_lost: bool,
     description: Option<Described>,
@@ -43,6 +44,34 @@ pub struct Agent {
 struct Described {
     description: Description,
     received: Micros,
+}
+
+/// Whether a host's DataNode log has shown any of the blocks that a NameNode has sent there.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Receipts {
+    #[default]
+    NoneDue,
+    /// This many are due, and the last that has been counted since this time.
+    Due {
+        count: u32,
+        since: Micros,
+    },
+    Seen,
+}
+
+impl Receipts {
+    /// One or two pipelines can have failed before they reached the host.
+    const ENOUGH: u32 = 3;
+    /// An agent that reconnects sends its journal within this time.
+    const PATIENCE: Micros = Micros::seconds(15);
+
+    pub fn with_one_more_due(self, received: Micros) -> Self {
+        match self {
+            Self::NoneDue => Self::Due { count: 1, since: received },
+            Self::Due { count, .. } if count < Self::ENOUGH => Self::Due { count: count + 1, since: received },
+            Self::Due { .. } | Self::Seen => self,
+        }
+    }
 }
 
 /// One run of the agent, from its start to its exit.
@@ -122,6 +151,12 @@ impl Agent {
 
     pub fn problem(&self) -> Option<&Problem> {
         self.problem.value.as_ref()
+    }
+
+    /// Tells whether blocks are written to the host, and its agent has never reported one.
+    pub fn misses_receipts(&self, now: Micros) -> bool {
+        let Receipts::Due { count, since } = self.receipts else { return false };
+        count >= Receipts::ENOUGH && now - since > Receipts::PATIENCE && !self.is_scan()
     }
 
     pub fn observes(&self) -> bool {

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::agent::{Agent, Refused, Stamp};
+use super::agent::{Agent, Receipts, Refused, Stamp};
 use super::leases::Leases;
 use super::revisions::Revisions;
 use crate::admission::Refusal;
-use crate::fact::{HostFact, Report};
+use crate::fact::{BlockFact, HostFact, Report};
 use crate::ids::Host;
 use crate::tables::{SharedMap, find_or_insert};
 use crate::units::Micros;
@@ -175,6 +175,32 @@ impl Hosts {
                 }
                 self.list_rack(name, entry);
             }
+        }
+    }
+
+    /// Sets the targets of an allocation against the hosts that report receipts. The sender is `host`.
+    pub(crate) fn note_block_fact(&mut self, host: &Host, fact: &BlockFact, received: Micros) {
+        match fact {
+            BlockFact::Allocation(allocation) => {
+                for name in &allocation.targets {
+                    if let Some(target) = self.holder(name, received, &mut |_| {}).cloned() {
+                        self.change_receipts(&target, |receipts| receipts.with_one_more_due(received));
+                    }
+                }
+            }
+            BlockFact::Receipt(_) => self.change_receipts(host, |_| Receipts::Seen),
+            _ => {}
+        }
+    }
+
+    fn change_receipts(&mut self, host: &Host, change: impl FnOnce(Receipts) -> Receipts) {
+        let Some(known) = self.agent(host).map(|agent| agent.receipts) else { return };
+        let receipts = change(known);
+        // An agent is shared with the snapshots, and is not copied for nothing.
+        if receipts != known
+            && let Some(agent) = self.agents.get_mut(host)
+        {
+            Arc::make_mut(agent).receipts = receipts;
         }
     }
 

@@ -115,15 +115,16 @@ impl Job {
         outputs.filter(|output| output.host() == host).map(|output| output.bytes).sum()
     }
 
-    /// Gives the host that an attempt was placed on: the one that its log's name for it meant at the time.
+    /// Gives the host that an attempt was placed on.
     pub(crate) fn host_of<'a>(&'a self, attempt: &'a Attempt, lookup: &Lookup<'a>) -> Option<&'a Host> {
-        let name = attempt.host.as_ref()?;
-        if let Some(holder) = lookup.holder(name, attempt.placed.received()?) {
-            return Some(holder);
-        }
+        Some(self.host_called(attempt.host.as_ref()?, attempt.placed.received()?, lookup))
+    }
+
+    /// Gives the host that a name in one of the job's files meant at a time. A name that is nobody's stands for itself.
+    pub(crate) fn host_called<'a>(&'a self, name: &'a Host, time: Micros, lookup: &Lookup<'a>) -> &'a Host {
         // An output that has been moved says nothing of where its task ran.
-        let by_outputs = if self.stages.has_migrations { None } else { self.host_names.host_called(name) };
-        Some(by_outputs.unwrap_or(name))
+        let by_outputs = || self.host_names.host_called(name).filter(|_| !self.stages.has_migrations);
+        lookup.holder(name, time).or_else(by_outputs).unwrap_or(name)
     }
 
     /// Gives an attempt's state, counting the ends that no line announces: those of its master and of its job.

@@ -19,6 +19,8 @@ pub struct JobPlan {
     /// When the job was first seen to be under way, on the controller's clock. Files at rest do not say.
     pub started_at: Option<Micros>,
     pub ended_at: Option<Micros>,
+    /// This is the same, if the job had ended before the controller first heard of it.
+    pub(crate) ended_unheard: Option<Micros>,
     /// These are in the order of the hosts' names.
     pub placements: Box<[Placement]>,
     /// The number of maps of which some attempt's index has been seen, in all shuffles.
@@ -80,9 +82,11 @@ impl JobPlan {
             }
         }
         let maps_in_memory: u64 = shuffles.iter().map(|(_, plan)| u64::from(plan.outputs.maps_seen)).sum();
+        let ended_at = live_time(&job.ended, lookup);
         Self {
             started_at: live_time(&job.started, lookup),
-            ended_at: live_time(&job.ended, lookup),
+            ended_at,
+            ended_unheard: ended_at.filter(|ended| Some(*ended) < job.first_heard),
             placements: placements(job, lookup),
             maps_seen: maps_in_memory + job.folded.as_ref().map_or(0, |folded| folded.maps),
             serving,

@@ -124,7 +124,7 @@ fn add_wants<'a>(
         offset: Bytes::ZERO,
         needed: split.bytes,
         available: split.bytes,
-        replicas: split_hosts.iter().map(|name| lookup.resolve(name, received).clone()).collect(),
+        replicas: split_hosts.iter().map(|name| job.host_called(name, received, lookup).clone()).collect(),
         placement_received: received,
         placed_at,
         ended_at: outcome.ended_at,

@@ -98,3 +98,22 @@ proptest! {
         prop_assert_eq!(rig.flows(|flow| format!("{} {:?}", flow.job.unwrap(), flow.observed)), expected);
     }
 }
+
+#[test]
+fn a_host_that_is_sent_blocks_and_reports_none_is_noticed_until_it_does() {
+    let mut rig = Rig::new();
+    let misses =
+        |rig: &Rig| HOSTS.map(|host| rig.cluster.hosts.agent(&Host::new(host)).unwrap().misses_receipts(rig.now));
+    let receipt = Fact::Block(block_name(1), BlockFact::Receipt(receipt(address("a"), None)));
+    rig.say("c", receipt.clone());
+    for block in 1..=3 {
+        rig.wait(20, &HOSTS);
+        assert_eq!(misses(&rig), [false; 3]);
+        rig.say("a", Fact::Block(block_name(block), BlockFact::Allocation(allocation("/out", &["b", "c"]))));
+    }
+    assert_eq!(misses(&rig), [false; 3]);
+    rig.wait(20, &HOSTS);
+    assert_eq!(misses(&rig), [false, true, false]);
+    rig.say("b", receipt);
+    assert_eq!(misses(&rig), [false; 3]);
+}

@@ -114,7 +114,7 @@ impl Arrival<'_> {
     fn carried(&self) -> Option<Bytes> {
         self.receipt.ended.as_ref()?;
         let prior = if self.is_append { self.receipt.append?.prior? } else { Bytes::ZERO };
-        Some(self.receipt.bytes - prior)
+        (prior <= self.receipt.bytes).then(|| self.receipt.bytes - prior)
     }
 }
 

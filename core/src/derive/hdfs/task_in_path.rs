@@ -1,6 +1,6 @@
 //! Finds the writer of a block whose path names a task and no job.
 
-use crate::blocks::{Allocated, Block};
+use crate::blocks::{Allocated, Block, Receipt};
 use crate::derive::scene::Scene;
 use crate::fact::{TaskInPath, Writer};
 use crate::ids::JobId;
@@ -26,7 +26,7 @@ pub fn writer<'a>(scene: Scene<'_, 'a>, block: &'a Block) -> Option<Writer> {
     let name = allocated.fact.task?;
     let Candidate { job, task } = match name {
         TaskInPath::Step { .. } => last_placed(scene, name, allocated)?,
-        TaskInPath::Try { .. } => only_one_at_first_target(scene, name, allocated)?,
+        TaskInPath::Try { .. } => only_one_at_first_target(scene, name, block, allocated)?,
     };
     Some(Writer { job: Some(job.clone()), attempt: Some(task.attempt.clone()) })
 }
@@ -52,10 +52,17 @@ fn last_placed<'a>(scene: Scene<'_, 'a>, name: TaskInPath, allocated: &Allocated
 fn only_one_at_first_target<'a>(
     scene: Scene<'_, 'a>,
     name: TaskInPath,
+    block: &'a Block,
     allocated: &'a Allocated,
 ) -> Option<Candidate<'a>> {
     let allocated_at = scene.lookup.when(&allocated.moment);
     let host = scene.lookup.resolve(allocated.fact.targets.first()?, allocated.moment.received);
+    let is_from_elsewhere = |receipt: &'a Receipt| {
+        receipt.receiver == *host && scene.lookup.resolve(&receipt.sender, allocated.moment.received) != host
+    };
+    if block.receipts.iter().any(is_from_elsewhere) {
+        return None;
+    }
     // A scan's times are only when a log was last written, so they rule no task out.
     let is_timed = !scene.lookup.is_scanned(&allocated.moment.clock);
     let mut running = candidates(scene, name).filter(|Candidate { task, .. }| {
