@@ -105,6 +105,27 @@ pub struct Offsets {
     pub padding: u32,
 }
 
+/// Byte offsets in the context that a syscall's tracepoint hands to a program. Like [`Settings`], they are fixed before
+/// the programs load.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, FromBytes, Immutable, IntoBytes)]
+pub struct ContextOffsets {
+    /// Of the syscall's number.
+    pub number: u32,
+    /// Of the arguments on entry, a word each, and of the result on exit.
+    pub values: u32,
+    /// One if `values` is [`Self::USUAL_VALUES`], where the programs can load them without a helper call.
+    pub is_usual: u32,
+}
+
+impl ContextOffsets {
+    pub const USUAL_VALUES: u32 = 16;
+
+    pub const fn new(number: u32, values: u32) -> Self {
+        Self { number, values, is_usual: (values == Self::USUAL_VALUES) as u32 }
+    }
+}
+
 /// Fixed before the programs load, so the verifier treats each value as a constant.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, FromBytes, Immutable, IntoBytes)]

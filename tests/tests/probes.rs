@@ -4,6 +4,7 @@
 
 use std::fs::{self, File};
 use std::io::{IoSlice, Read, Seek, SeekFrom, Write};
+use std::os::fd::FromRawFd;
 use std::os::unix::fs::{FileExt, symlink};
 use std::path::PathBuf;
 use std::process::Command;
@@ -255,4 +256,58 @@ fn a_short_circuit_read_through_a_passed_descriptor_is_no_transfer() {
     let mut client = Command::new("dd");
     client.arg("status=none").stdin(File::open(rig.path("watched/blk_7")).unwrap()).stdout(socket).run().unwrap();
     assert_eq!(rig.seen(), [("watched/blk_7".to_owned(), What::Opened)]);
+}
+
+/// Counts the calling thread's passes through a syscall's tracepoint, as `perf stat` does.
+#[expect(unsafe_code, reason = "perf_event_open has no wrapper")]
+fn perf_counter(tracepoint: &str) -> File {
+    use std::ffi::c_long;
+    unsafe extern "C" {
+        fn syscall(number: c_long, ...) -> c_long;
+    }
+    const PERF_EVENT_OPEN: c_long = if cfg!(target_arch = "x86_64") { 298 } else { 241 };
+    const TYPE_TRACEPOINT: u64 = 2;
+    const CLOSE_ON_EXEC: c_long = 8;
+    let script =
+        "cd /sys/kernel; [ -d tracing/events ] || mount -t tracefs tracefs tracing; cat tracing/events/syscalls/$0/id";
+    let id = Command::new("unshare").args(["--mount", "sh", "-ec", script, tracepoint]).text().unwrap();
+    // The first version of `struct perf_event_attr` begins with its type and its size, and then the event.
+    let mut attributes = [0u64; 8];
+    attributes[0] = TYPE_TRACEPOINT | (size_of_val(&attributes) as u64) << 32;
+    attributes[1] = id.trim().parse().unwrap();
+    let [this_thread, any_cpu, no_group]: [c_long; 3] = [0, -1, -1];
+    // SAFETY: the kernel reads as many bytes of the attributes as they say that they have.
+    let counter =
+        unsafe { syscall(PERF_EVENT_OPEN, attributes.as_ptr(), this_thread, any_cpu, no_group, CLOSE_ON_EXEC) };
+    assert!(counter >= 0, "{}", std::io::Error::last_os_error());
+    // SAFETY: the descriptor is new, and has no other owner.
+    unsafe { File::from_raw_fd(counter as i32) }
+}
+
+#[test]
+#[ignore = "needs root"]
+fn perf_counts_the_same_calls_while_the_probes_are_attached() {
+    const WRITES: u64 = 1000;
+    let counters = ["sys_enter_write", "sys_exit_write"].map(perf_counter);
+    let read = |mut counter: &File| {
+        let mut count = [0; 8];
+        counter.read_exact(&mut count).unwrap();
+        u64::from_ne_bytes(count)
+    };
+    let count_writes = |path: PathBuf| {
+        let mut file = File::create(path).unwrap();
+        let before = counters.each_ref().map(read);
+        for _ in 0..WRITES {
+            file.write_all(PLACEMENT.as_bytes()).unwrap();
+        }
+        [read(&counters[0]) - before[0], read(&counters[1]) - before[1]]
+    };
+    let folder = Rig::folders();
+    assert_eq!(count_writes(folder.path().join("other/a.log")), [WRITES; 2]);
+
+    // The agent is never the one who counts, so the probes get another thread.
+    let mut rig = std::thread::spawn(|| Rig::around(folder, 1 << 20)).join().unwrap();
+    assert_eq!(count_writes(rig.path("other/b.log")), [WRITES; 2]);
+    assert_eq!(count_writes(rig.path("watched/c.log")), [WRITES; 2]);
+    assert_eq!(rig.seen(), [("watched/c.log".to_owned(), What::Appended)]);
 }

@@ -9,7 +9,7 @@ use aya_ebpf::helpers::{
     bpf_probe_read_user_buf, bpf_probe_read_user_str_bytes,
 };
 use aya_ebpf::programs::TracePointContext;
-use hadoopwatch_ebpf::{CAST_CALL, Settings};
+use hadoopwatch_ebpf::{CAST_CALL, ContextOffsets, Settings};
 use zerocopy::IntoBytes;
 
 /// The loader replaces the zeros. It is `mut` so that the compiler does not fold them in, and in a read-only section so
@@ -23,6 +23,17 @@ static mut SETTINGS: Settings = unsafe { core::mem::zeroed() };
 pub fn settings() -> &'static Settings {
     // SAFETY: the kernel freezes the section before any program runs.
     unsafe { (&raw const SETTINGS).as_ref_unchecked() }
+}
+
+/// The loader replaces this as it does [`SETTINGS`].
+#[unsafe(no_mangle)]
+#[unsafe(link_section = ".rodata.settings")]
+static mut CONTEXT: ContextOffsets = ContextOffsets::new(0, 0);
+
+#[inline(always)]
+fn context_offsets() -> &'static ContextOffsets {
+    // SAFETY: the kernel freezes the section before any program runs.
+    unsafe { (&raw const CONTEXT).as_ref_unchecked() }
 }
 
 /// `T` is an integer, or up to sixteen bytes. From Linux 6.2 on this is a plain load, which is many times quicker.
@@ -122,7 +133,7 @@ pub fn mapped([a, b, c, d]: [u8; 4]) -> [u8; 16] {
     [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, a, b, c, d]
 }
 
-/// A syscall tracepoint's context: a word that BPF may not read, the number, then one word a value.
+/// A syscall tracepoint's context: a header, the call's number, then one word a value.
 pub trait Syscall {
     fn argument(&self, index: usize) -> u64;
     fn number(&self) -> u32;
@@ -130,16 +141,26 @@ pub trait Syscall {
 }
 
 impl Syscall for TracePointContext {
+    /// The verifier allows a plain load from the context only at an offset that is part of the instruction, so any other
+    /// layout than the usual one takes a helper call. It knows the offsets, and keeps one of the two branches.
     #[inline(always)]
     fn argument(&self, index: usize) -> u64 {
-        // SAFETY: the kernel refuses to attach a program that reads past its tracepoint's fields.
-        unsafe { self.as_ptr().cast::<u64>().add(2 + index).read_volatile() }
+        let offsets = context_offsets();
+        let distance = index * size_of::<u64>();
+        if offsets.is_usual != 0 {
+            let offset = ContextOffsets::USUAL_VALUES as usize + distance;
+            // SAFETY: the kernel refuses to attach a program that reads past its tracepoint's fields.
+            return unsafe { self.as_ptr().byte_add(offset).cast::<u64>().read_volatile() };
+        }
+        // SAFETY: the helper checks the address.
+        unsafe { self.read_at(offsets.values as usize + distance) }.unwrap_or_default()
     }
 
+    /// Only calls on watched files need it, so it has no quick way.
     #[inline(always)]
     fn number(&self) -> u32 {
-        // SAFETY: as above.
-        unsafe { self.as_ptr().cast::<u32>().add(2).read_volatile() }
+        // SAFETY: the helper checks the address.
+        unsafe { self.read_at(context_offsets().number as usize) }.unwrap_or_default()
     }
 
     #[inline(always)]

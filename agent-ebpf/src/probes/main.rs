@@ -28,7 +28,7 @@ mod threads;
 mod transfers;
 mod watched;
 
-use aya_ebpf::macros::{classifier, tracepoint};
+use aya_ebpf::macros::classifier;
 use aya_ebpf::programs::{TcContext, TracePointContext};
 use hadoopwatch_ebpf::{Kind, ROOT_BITS, interest};
 
@@ -37,7 +37,31 @@ use crate::kernel::{Syscall, settings};
 use crate::objects::File;
 use crate::threads::{APPENDING, HAS_UNSENT, IN_CALL};
 
-#[tracepoint]
+/// Makes a tracepoint program of each function. aya's `#[tracepoint]` returns zero, at which the kernel drops the event
+/// for every perf user on the host (`perf_syscall_enter` in kernel/trace/trace_syscalls.c).
+macro_rules! tracepoints {
+    ($($name:ident),*) => {
+        #[expect(unsafe_code, reason = "the loader finds a program by its section and its name")]
+        mod programs {
+            const KEEP_EVENT: u32 = 1;
+            $(
+                #[unsafe(no_mangle)]
+                #[unsafe(link_section = "tracepoint")]
+                fn $name(context: *mut core::ffi::c_void) -> u32 {
+                    super::$name(super::TracePointContext::new(context));
+                    KEEP_EVENT
+                }
+            )*
+        }
+    };
+}
+
+tracepoints! {
+    opened, enter_write, enter_writev, enter_read, enter_pread, enter_seek, enter_sendfile, enter_close, enter_rename,
+    enter_renameat, leave, nothing
+}
+
+#[inline(always)]
 fn opened(context: TracePointContext) {
     let Some(file) = File::of(context.result() as u64) else { return };
     let wanted = watched::opened(file);
@@ -49,12 +73,12 @@ fn opened(context: TracePointContext) {
     }
 }
 
-#[tracepoint]
+#[inline(always)]
 fn enter_write(context: TracePointContext) {
     writing(&context, Some((context.argument(1), context.argument(2))));
 }
 
-#[tracepoint]
+#[inline(always)]
 fn enter_writev(context: TracePointContext) {
     writing(&context, None);
 }
@@ -72,14 +96,14 @@ fn writing(context: &TracePointContext, text: Option<(u64, u64)>) {
     }
 }
 
-#[tracepoint]
+#[inline(always)]
 fn enter_read(context: TracePointContext) {
     if let Some(file) = File::of(context.argument(0)) {
         reading(&context, file, None);
     }
 }
 
-#[tracepoint]
+#[inline(always)]
 fn enter_pread(context: TracePointContext) {
     if let Some(file) = File::of(context.argument(0)) {
         reading(&context, file, Some(context.argument(3)));
@@ -96,7 +120,7 @@ fn reading(context: &TracePointContext, file: File, offset: Option<u64>) {
     }
 }
 
-#[tracepoint]
+#[inline(always)]
 fn enter_seek(context: TracePointContext) {
     let Some(file) = File::of(context.argument(0)) else { return };
     let offset = context.argument(1);
@@ -109,7 +133,7 @@ fn enter_seek(context: TracePointContext) {
     }
 }
 
-#[tracepoint]
+#[inline(always)]
 fn enter_sendfile(context: TracePointContext) {
     let Some(file) = File::of(context.argument(1)) else { return };
     if watched::verdict(file).is_none_or(|verdict| verdict.interest & interest::SEND == 0) {
@@ -122,7 +146,7 @@ fn enter_sendfile(context: TracePointContext) {
     calls::remember(&context, Call { offset, other: socket.0, ..Call::on(Verb::Sendfile, file) });
 }
 
-#[tracepoint]
+#[inline(always)]
 fn enter_close(context: TracePointContext) {
     let Some(file) = File::of(context.argument(0)) else { return };
     let inode = file.inode();
@@ -137,17 +161,17 @@ fn enter_close(context: TracePointContext) {
     }
 }
 
-#[tracepoint]
+#[inline(always)]
 fn enter_rename(context: TracePointContext) {
     renames::begin(&context, context.argument(0));
 }
 
-#[tracepoint]
+#[inline(always)]
 fn enter_renameat(context: TracePointContext) {
     renames::begin(&context, context.argument(1));
 }
 
-#[tracepoint]
+#[inline(always)]
 fn leave(context: TracePointContext) {
     let bits = threads::take(IN_CALL | APPENDING);
     if bits & APPENDING != 0
@@ -167,7 +191,7 @@ fn leave(context: TracePointContext) {
 }
 
 /// What a hook costs by itself is measured with this.
-#[tracepoint]
+#[inline(always)]
 fn nothing(_: TracePointContext) {}
 
 #[classifier]

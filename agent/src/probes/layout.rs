@@ -2,9 +2,9 @@
 
 use std::sync::OnceLock;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use btf_rs::{Btf, Struct, Type};
-use hadoopwatch_ebpf::Offsets;
+use hadoopwatch_ebpf::{ContextOffsets, Offsets};
 
 const VMLINUX: &str = "/sys/kernel/btf/vmlinux";
 
@@ -12,6 +12,8 @@ const VMLINUX: &str = "/sys/kernel/btf/vmlinux";
 pub struct Layout {
     pub offsets: Offsets,
     pub cast: Option<Cast>,
+    /// What a program on a syscall's tracepoint is handed, if the BTF describes that.
+    pub context: Option<ContextOffsets>,
 }
 
 /// The BTF ids of `bpf_rdonly_cast`, and of a struct of plain integers to cast to.
@@ -32,7 +34,20 @@ fn read() -> Result<Layout> {
         .with_context(|| format!("cannot read {VMLINUX}; the kernel must be built with CONFIG_DEBUG_INFO_BTF"))?;
     let id = |name: &str| btf.resolve_ids_by_name(name).ok()?.first().copied();
     let cast = id("bpf_rdonly_cast").zip(id("timespec64")).map(|(function, plain_type)| Cast { function, plain_type });
-    Ok(Layout { offsets: offsets(&btf)?, cast })
+    Ok(Layout { offsets: offsets(&btf)?, cast, context: context(&btf)? })
+}
+
+/// `perf_call_bpf_enter` and `perf_call_bpf_exit` in kernel/trace/trace_syscalls.c each have a struct of this name.
+fn context(btf: &Btf) -> Result<Option<ContextOffsets>> {
+    let at = |field| offset(btf, "syscall_tp_t", field);
+    let (Some(number), Some(arguments), Some(result)) = (at("syscall_nr"), at("args"), at("ret")) else {
+        return Ok(None);
+    };
+    ensure!(
+        arguments == result,
+        "this kernel has a syscall's arguments at byte {arguments} and its result at {result}"
+    );
+    Ok(Some(ContextOffsets::new(number, arguments)))
 }
 
 fn offsets(btf: &Btf) -> Result<Offsets> {

@@ -1,26 +1,33 @@
 //! Fits the embedded programs to the running kernel, and loads them.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use aya::{Ebpf, EbpfLoader};
 use aya_log::EbpfLogger;
 use hadoopwatch_ebpf::{CAST_CALL, Cues, MAX_RULES, Rule, SHORTEST_CUE, Settings, THREADS_PER_SLOT};
 use hadoopwatch_proto::MAX_MARKS;
-use rustix::thread::CapabilitySet;
 use zerocopy::IntoBytes;
 
-use super::hooks::hook;
+use super::hooks::Tracepoints;
 use super::layout::{self, Cast};
+use super::refusal;
 use crate::activity::Wanted;
 
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../ebpf/probes.o");
 
+/// Fails, with the cause, if this process cannot have probes on this kernel.
+pub fn tracepoints() -> Result<Tracepoints> {
+    refusal::require_privileges()?;
+    refusal::require_no_lockdown()?;
+    Tracepoints::find(layout::of_running_kernel()?.context)
+}
+
 pub fn attach(
+    tracepoints: &Tracepoints,
     Wanted { rules, cues }: &Wanted,
     secret: u64,
     ring_bytes: u32,
     is_marking: bool,
 ) -> Result<(Ebpf, EbpfLogger<&'static dyn log::Log>)> {
-    require_privileges()?;
     ensure!(rules.len() <= MAX_RULES, "the probes take at most {MAX_RULES} rules");
     let rules = std::array::from_fn(|at| rules.get(at).copied().unwrap_or(Rule::IGNORE));
     let cues = Cues::of(cues).with_context(|| format!("the probes take no cue under {SHORTEST_CUE} bytes"))?;
@@ -38,21 +45,22 @@ pub fn attach(
     let marks = if is_marking { MAX_MARKS as u32 } else { 1 };
     let mut programs = EbpfLoader::new()
         .override_global("SETTINGS", settings.as_bytes(), true)
+        .override_global("CONTEXT", tracepoints.offsets.as_bytes(), true)
         .map_max_entries("RECORDS", ring_bytes)
         .map_max_entries("THREADS", setting("kernel/pid_max").unwrap_or(1 << 15).div_ceil(THREADS_PER_SLOT))
         .map_max_entries("MARKS", marks)
         .map_max_entries("BINDINGS", marks)
         .load(linked(cast).as_bytes())
-        .context("the kernel refused the probes' maps")?;
+        .context("the kernel refused the probes' maps, which need Linux 5.8 or later")?;
     let logger = EbpfLogger::init(&mut programs)?;
-    hook(&mut programs, |name| name)?;
+    tracepoints.hook(&mut programs, |name| name)?;
     Ok((programs, logger))
 }
 
 /// Puts a program that does nothing on each of the probes' hooks, as a baseline for their cost.
 pub fn attach_empty() -> Result<Ebpf> {
     let mut programs = EbpfLoader::new().load(OBJECT)?;
-    hook(&mut programs, |_| "nothing")?;
+    tracepoints()?.hook(&mut programs, |_| "nothing")?;
     Ok(programs)
 }
 
@@ -74,18 +82,4 @@ fn linked(cast: Option<Cast>) -> Vec<u64> {
 
 fn setting(name: &str) -> Option<u32> {
     std::fs::read_to_string(format!("/proc/sys/{name}")).ok()?.trim().parse().ok()
-}
-
-fn require_privileges() -> Result<()> {
-    let held = rustix::thread::capabilities(None)?.effective;
-    let needed = [(CapabilitySet::BPF, "CAP_BPF"), (CapabilitySet::PERFMON, "CAP_PERFMON")];
-    let lacking: Vec<&str> = needed.iter().filter(|(one, _)| !held.contains(*one)).map(|(_, name)| *name).collect();
-    if !lacking.is_empty() && !held.contains(CapabilitySet::SYS_ADMIN) {
-        bail!(
-            "cannot load the probes without {}. Run as root, or grant that and CAP_DAC_READ_SEARCH, \
-             which reads Hadoop's private folders. `scan` needs no privileges",
-            lacking.join(" and ")
-        );
-    }
-    Ok(())
 }

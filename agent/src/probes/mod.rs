@@ -1,9 +1,11 @@
 //! The eBPF source of file activity. The programs are in `agent-ebpf/`.
 
+mod format;
 mod hooks;
 mod layout;
 mod load;
 mod marker;
+mod refusal;
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -23,6 +25,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::SeekFrom;
 use zerocopy::TryFromBytes;
 
+use self::hooks::Tracepoints;
 pub use self::load::attach_empty;
 pub use self::marker::Marker;
 use crate::activity::{Activity, Source, TURN, Wanted, What};
@@ -47,12 +50,16 @@ pub struct Probes {
 }
 
 impl Probes {
-    /// `may_mark` lets them serve a [`Marker`] too.
+    /// `may_mark` lets them serve a [`Marker`] too. Any perf counter that the calling thread has opened is stopped.
     pub fn attach(wanted: &Wanted, ring_bytes: u32, may_mark: bool) -> Result<Self> {
+        Self::attach_to(&load::tracepoints()?, wanted, ring_bytes, may_mark)
+    }
+
+    fn attach_to(tracepoints: &Tracepoints, wanted: &Wanted, ring_bytes: u32, may_mark: bool) -> Result<Self> {
         // Any process that knew the secret could have a folder of its own watched. It is positive, and never small.
         let random = getrandom::u64().map_err(|error| anyhow::anyhow!("cannot get a random number: {error}"))?;
         let secret = (random >> 2 | 1 << 62) & !ROOT_BITS;
-        let (mut programs, logger) = load::attach(wanted, secret, ring_bytes, may_mark)?;
+        let (mut programs, logger) = load::attach(tracepoints, wanted, secret, ring_bytes, may_mark)?;
         let mut map = |name| programs.take_map(name).with_context(|| format!("the probes have no map {name}"));
         Ok(Self {
             records: map("RECORDS")?.try_into()?,
@@ -130,5 +137,32 @@ impl Source for Probes {
 
     fn dropped(&self) -> Result<u64> {
         Ok(self.dropped.get(&0, 0)?.iter().sum())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs::{self, File};
+    use std::net::{TcpListener, TcpStream};
+
+    use super::*;
+
+    /// No kernel that the tests can boot has an unusual layout, so the running one's is read as if it were one.
+    #[test]
+    #[ignore = "needs root"]
+    fn arguments_and_results_are_read_through_the_helper_where_the_layout_is_unusual() {
+        let mut tracepoints = load::tracepoints().unwrap();
+        tracepoints.offsets.is_usual = 0;
+        let mut probes = Probes::attach_to(&tracepoints, &crate::frameworks::wanted(), 1 << 16, false).unwrap();
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("file.out");
+        fs::write(&path, "0123456789").unwrap();
+        probes.watch(&Root::open(folder.path()).unwrap()).unwrap();
+
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let socket = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+        rustix::fs::sendfile(&socket, File::open(path).unwrap(), Some(&mut 3), 100).unwrap();
+        let last = probes.wait(Duration::ZERO).unwrap().pop().map(|activity| activity.what);
+        assert!(matches!(last, Some(What::Sent(Transfer { offset: 3, bytes: 7, ended: true, .. }))), "{last:?}");
     }
 }
