@@ -1,43 +1,133 @@
-//! Runs the probes' tests on Debian's stock kernels.
+//! Runs the probes' tests and the agent's `check` on Debian's stock kernels.
 
+use std::fs;
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use clap::builder::PossibleValuesParser;
 use serde_json::Value;
 
-use crate::guest::{self, Guest, PASSED};
+use crate::arm64;
+use crate::guest::{Arch, Guest, KERNELS, Kernel, PASSED};
 use crate::shell::{Run, cargo, step};
 
-pub fn run() -> Result<()> {
+/// Each guest takes a core and 2 GB.
+const GUESTS_AT_ONCE: usize = 2;
+
+/// Lockdown cannot be lifted, so it comes last. The agent has to name it with and without securityfs.
+const TRIAL: &str = r#"
+check_names_lockdown() {
+    if /agent check --watch /tmp >/said 2>&1; then return 1; fi
+    cat /said
+    grep -q lockdown=confidentiality /said
+    [ "$(wc -l </said)" -lt 10 ]
+}
+ip link set lo up
+if grep -q lockdown=confidentiality /proc/cmdline; then
+    check_names_lockdown
+    exit
+fi
+/probes --include-ignored --test-threads 1
+/agent check --watch /tmp
+mount -t securityfs securityfs /sys/kernel/security
+echo confidentiality >/sys/kernel/security/lockdown
+check_names_lockdown
+umount /sys/kernel/security
+check_names_lockdown
+"#;
+
+#[derive(clap::Args, Default)]
+pub struct Options {
+    /// The kernels to boot [default: those for x86-64]
+    #[arg(value_parser = PossibleValuesParser::new(KERNELS.map(|kernel| kernel.name)))]
+    names: Vec<String>,
+    /// Boot those for arm64 too, which takes a build for that architecture
+    #[arg(long, conflicts_with = "names")]
+    all: bool,
+}
+
+impl Options {
+    fn wants(&self, kernel: &Kernel) -> bool {
+        if self.names.is_empty() {
+            return self.all || kernel.arch == Arch::Amd64;
+        }
+        self.names.iter().any(|name| name == kernel.name)
+    }
+}
+
+pub fn run(options: &Options) -> Result<()> {
     if !cfg!(target_arch = "x86_64") {
         eprintln!("The probes' tests did not run on Debian's kernels: that needs an x86-64 host.");
         return Ok(());
     }
-    let guest = Guest::new(
-        "probes",
-        &format!("ip link set lo up\n/probes --include-ignored --test-threads 1 && echo {PASSED}"),
-    )?;
-    guest.shell(
-        r#"strip -o probes "$1"; cp --parents --dereference $(ldd probes | grep -o '/[^ ]*') ."#,
-        &[probes_test()?],
-    )?;
-    guest.pack()?;
-    let kernels = guest::kernels()?;
-    std::thread::scope(|scope| {
-        let boots = kernels.iter().map(|(package, image)| {
-            scope.spawn(|| step(&format!("testing the probes on {}", package.as_str()), || guest.boot(image)))
-        });
-        boots.collect::<Vec<_>>().into_iter().try_for_each(|boot| {
-            let printed = boot.join().ok().context("a boot has panicked")??;
-            ensure!(!printed.contains("ok. 0 passed"), "no test ran:\n{printed}");
-            Ok(())
-        })
+    for arch in [Arch::Amd64, Arch::Arm64] {
+        let kernels: Vec<&Kernel> = KERNELS.iter().filter(|one| one.arch == arch && options.wants(one)).collect();
+        if kernels.is_empty() {
+            continue;
+        }
+        // The downloads share their folders, so they come first and in turn.
+        for kernel in &kernels {
+            kernel.image()?;
+        }
+        let guest = guest(arch)?;
+        for batch in kernels.chunks(GUESTS_AT_ONCE) {
+            std::thread::scope(|scope| {
+                let boots: Vec<_> = batch.iter().map(|kernel| scope.spawn(|| test(&guest, kernel))).collect();
+                boots.into_iter().try_for_each(|boot| boot.join().ok().context("a boot has panicked")?)
+            })?;
+        }
+        step(&format!("checking Linux {}, booted under lockdown", kernels[0].name), || {
+            guest.boot(kernels[0], "lockdown=confidentiality")
+        })?;
+    }
+    Ok(())
+}
+
+fn test(guest: &Guest, kernel: &Kernel) -> Result<()> {
+    step(&format!("testing the probes on Linux {}", kernel.name), || {
+        let printed = guest.boot(kernel, "")?;
+        fs::write(guest.root.with_file_name(format!("{}.log", kernel.name)), &printed)?;
+        ensure!(!printed.contains("ok. 0 passed"), "no test ran:\n{printed}");
+        Ok(())
     })
 }
 
-fn probes_test() -> Result<PathBuf> {
-    let messages = cargo().args(["build", "--workspace", "--tests", "--message-format", "json"]).text()?;
-    let mut built = messages.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    let test = built.find(|one| one["target"]["name"] == "probes" && one["target"]["kind"][0] == "test");
-    Ok(test.as_ref().and_then(|test| test["executable"].as_str()).context("the probes' tests were not built")?.into())
+fn guest(arch: Arch) -> Result<Guest> {
+    let guest = Guest::new("probes", arch, &format!("uname -a\nsh -e /trial.sh && echo {PASSED}"))?;
+    fs::write(guest.root.join("trial.sh"), TRIAL)?;
+    match arch {
+        Arch::Amd64 => guest.shell(
+            r#"strip -o probes "$1"; strip -o agent "$2"
+            cp --parents --dereference $(ldd probes agent | grep -o '/[^ ]*' | sort -u) ."#,
+            &executables(cargo().args(["build", "--workspace", "--bins", "--tests"]))?,
+        )?,
+        Arch::Arm64 => guest.shell(
+            r#"aarch64-linux-gnu-strip -o probes "$1"; aarch64-linux-gnu-strip -o agent "$2"; mkdir lib
+            for name in ld-linux-aarch64.so.1 libc.so.6 libm.so.6 libgcc_s.so.1; do
+                cp --dereference "$(aarch64-linux-gnu-gcc -print-file-name=$name)" lib
+            done"#,
+            &executables(arm64::cargo_build()?.args([
+                "--workspace",
+                "--bin",
+                "hadoopwatch-agent",
+                "--test",
+                "probes",
+            ]))?,
+        )?,
+    };
+    guest.pack()?;
+    Ok(guest)
+}
+
+/// Runs a `cargo build`, and gives the probes' tests and the agent.
+fn executables(build: &mut Command) -> Result<[PathBuf; 2]> {
+    let messages = step("building the probes' tests", || build.args(["--message-format", "json"]).text())?;
+    let built: Vec<Value> = messages.lines().filter_map(|line| serde_json::from_str(line).ok()).collect();
+    let find = |name: &str, is_test: bool| {
+        let found = built.iter().find(|one| one["target"]["name"] == name && one["profile"]["test"] == is_test);
+        let path = found.and_then(|one| one["executable"].as_str());
+        path.map(PathBuf::from).with_context(|| format!("{name} was not built"))
+    };
+    Ok([find("probes", true)?, find("hadoopwatch-agent", false)?])
 }

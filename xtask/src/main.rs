@@ -32,7 +32,7 @@ enum Verb {
     /// Run every test, with real eBPF and real Hadoop
     Test,
     /// Run only the probes' tests on Debian's kernels, under QEMU
-    Kernels,
+    Kernels(kernels::Options),
     /// Start the lab and open a shell on its master; leaving the shell removes the lab
     Lab {
         /// The release to run
@@ -79,7 +79,7 @@ fn main() -> ExitCode {
         }
         Verb::BuildEbpf { check } => ebpf::build(check),
         Verb::Record { names } => fixtures::record(&names),
-        Verb::Kernels => kernels::run(),
+        Verb::Kernels(options) => kernels::run(&options),
         Verb::Bench(options) => bench::run(&options),
         Verb::Fuzz(options) => fuzz::run(&options),
         Verb::BuildArm64 => arm64::build(),
@@ -108,5 +108,5 @@ fn test() -> Result<()> {
         eprintln!("The tests named public_data_* will not run: HADOOPWATCH_PUBLIC_DATA is not set.");
         test.args(["--skip", "public_data_"]);
     }
-    test.run().and(kernels::run())
+    test.run().and(kernels::run(&kernels::Options::default()))
 }

@@ -4,9 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use crate::guest::{self, Guest, PASSED};
+use crate::guest::{Arch, Guest, LINUX_5_10, LINUX_6_1, PASSED};
 use crate::lab::{Build, Lab, Plan};
 use crate::shell::{Run, cargo, step, target, workspace};
 use crate::workload::SHORT_TERASORT;
@@ -45,7 +45,7 @@ pub fn run() -> Result<()> {
 /// In a Debian of its own, on its stock kernel.
 fn under_systemd(debs: &[PathBuf]) -> Result<()> {
     setup::programs(&[("mmdebstrap", "mmdebstrap")])?;
-    let (guest, debian) = (Guest::new("systemd", BOOT)?, target().join("lab/debian.tar"));
+    let (guest, debian) = (Guest::new("systemd", Arch::Amd64, BOOT)?, target().join("lab/debian.tar"));
     if !debian.exists() {
         let script = r#". /etc/os-release; cat /etc/apt/sources.list.d/*.sources 2>/dev/null >sources || cp /etc/apt/sources.list sources
             mmdebstrap --quiet --variant=essential --include=systemd,bpftool "$VERSION_CODENAME" "$1" - <sources"#;
@@ -58,9 +58,12 @@ fn under_systemd(debs: &[PathBuf]) -> Result<()> {
         fs::read_to_string(workspace().join("tests/lab/packages.sh"))? + &format!("echo {PASSED}\n"),
     )?;
     guest.pack()?;
-    let (package, kernel) = guest::kernels()?.into_iter().next().context("no kernel")?;
-    step(&format!("installing, running and removing the packages under systemd on {package}"), || guest.boot(&kernel))
-        .map(drop)
+    step("installing, running and removing the packages under systemd", || guest.boot(&LINUX_6_1, ""))?;
+    // Red Hat 8's systemd has no unit for tracefs, which the agent then has to reach through debugfs.
+    step("the same on Linux 5.10, without a mount of tracefs", || {
+        guest.boot(&LINUX_5_10, "systemd.mask=sys-kernel-tracing.mount")
+    })?;
+    Ok(())
 }
 
 fn forecast(binaries: &Path) -> Result<()> {
