@@ -4,9 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
-use crate::guest::{Arch, Guest, LINUX_5_10, LINUX_6_1, PASSED};
+use crate::guest::{Arch, Guest, LINUX_6_1, PASSED};
 use crate::lab::{Build, Lab, Plan};
 use crate::shell::{Run, cargo, step, target, workspace};
 use crate::workload::SHORT_TERASORT;
@@ -17,6 +17,7 @@ const BOOT: &str = "mkdir /new; mount -t tmpfs root /new; tar -xf /debian.tar -C
     exec switch_root /new /lib/systemd/systemd --unit=trial.service --show-status=false";
 const UNIT: &str = "[Unit]\nSuccessAction=poweroff-immediate\nFailureAction=poweroff-immediate
 [Service]\nType=oneshot\nExecStart=/bin/sh -ex /trial.sh\nStandardOutput=tty\nTTYPath=/dev/ttyS0\n";
+const COUNT_TRACEFS: &str = "echo entries in tracefs: $(ls /sys/kernel/tracing | wc -l).";
 
 pub fn run() -> Result<()> {
     let debs: Vec<PathBuf> =
@@ -55,14 +56,14 @@ fn under_systemd(debs: &[PathBuf]) -> Result<()> {
     fs::write(guest.root.join("trial.service"), UNIT)?;
     fs::write(
         guest.root.join("trial.sh"),
-        fs::read_to_string(workspace().join("tests/lab/packages.sh"))? + &format!("echo {PASSED}\n"),
+        fs::read_to_string(workspace().join("tests/lab/packages.sh"))? + &format!("{COUNT_TRACEFS}\necho {PASSED}\n"),
     )?;
     guest.pack()?;
     step("installing, running and removing the packages under systemd", || guest.boot(&LINUX_6_1, ""))?;
     // Red Hat 8's systemd has no unit for tracefs, which the agent then has to reach through debugfs.
-    step("the same on Linux 5.10, without a mount of tracefs", || {
-        guest.boot(&LINUX_5_10, "systemd.mask=sys-kernel-tracing.mount")
-    })?;
+    let mask = "systemd.mask=sys-kernel-tracing.mount";
+    let printed = step("the same without a mount of tracefs", || guest.boot(&LINUX_6_1, mask))?;
+    ensure!(printed.contains("entries in tracefs: 0."), "tracefs was mounted after all:\n{printed}");
     Ok(())
 }
 

@@ -19,10 +19,9 @@ pub const PASSED: &str = "the guest has passed";
 const DEBIAN_11: &str = "bullseye";
 const DEBIAN_12: &str = "bookworm";
 
-pub const LINUX_5_10: Kernel = Kernel::new("5.10", DEBIAN_11, Arch::Amd64, "linux-image-cloud-amd64");
 pub const LINUX_6_1: Kernel = Kernel::new("6.1", DEBIAN_12, Arch::Amd64, "linux-image-cloud-amd64");
 pub const KERNELS: [Kernel; 6] = [
-    LINUX_5_10,
+    Kernel::new("5.10", DEBIAN_11, Arch::Amd64, "linux-image-cloud-amd64"),
     LINUX_6_1,
     // Its tracepoints have `common_preempt_lazy_count`, as Red Hat 9's have.
     Kernel::new("6.1-rt", DEBIAN_12, Arch::Amd64, "linux-image-rt-amd64"),
