@@ -121,14 +121,17 @@ impl Package {
 
     fn rpm(&self, root: &Path, into: &Path) -> Result<PathBuf> {
         let (Self { name, summary, config }, [installed, removing]) = (self, self.scripts()?);
-        let files = Command::new("find").current_dir(root).args(["usr", "-type", "f", "-printf", "/%p\\n"]).text()?;
+        let find = |tests: &[&str]| Command::new("find").current_dir(root).args(tests).text();
+        let files = find(&["usr", "-type", "f", "-printf", "/%p\\n"])?;
+        // rpm removes only the folders that a package names.
+        let folders = find(&["etc", "usr", "-type", "d", "-path", "*/hadoopwatch*", "-printf", "%%dir /%p\\n"])?;
         let (work, rpm) = (into.join("work/rpm"), format!("{name}-{VERSION}-1.{ARCH}.rpm"));
         let spec = format!(
             "%define _topdir {}\n%define _rpmdir {}\n%define _build_name_fmt {rpm}\n%define _binary_payload w6.gzdio\n\
              %define __os_install_post %{{nil}}\n%define _build_id_links none\n%define debug_package %{{nil}}\n\
              Name: {name}\nVersion: {VERSION}\nRelease: 1\nSummary: {summary}\nLicense: Apache-2.0\nAutoReqProv: no\n\
              %description\n{summary}.\n%install\ncp --recursive '{}/.' %{{buildroot}}\n%post\n{installed}%preun\n{removing}\
-             %files\n%defattr(-,root,root)\n%config(noreplace) /etc/hadoopwatch/{config}\n{files}",
+             %files\n%defattr(-,root,root)\n%config(noreplace) /etc/hadoopwatch/{config}\n{folders}{files}",
             work.display(),
             into.display(),
             root.display()
