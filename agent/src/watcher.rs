@@ -17,6 +17,7 @@ use crate::budget::Budget;
 use crate::clock::{busy_us, now_us};
 use crate::files::{Place, Root};
 use crate::frameworks::{self, Class, Log};
+use crate::hadoop::running_applications;
 use crate::journal::Journal;
 use crate::metrics::Metrics;
 use crate::observer::Observer;
@@ -29,7 +30,7 @@ const TICK: Duration = Duration::from_secs(1);
 /// The free memory goes back to the system once in this many ticks.
 const RELEASE_TICKS: u32 = 10;
 /// How much of a daemon's log is read at the start. Older lines are of transfers long over.
-const HISTORY_BYTES: u64 = 4 << 20;
+pub const HISTORY_BYTES: u64 = 4 << 20;
 /// The time between two rescans is this many times the length of the first, and at least the gap.
 const RESCAN_REST: u32 = 20;
 /// A rescan that only waited, because the host or a disk had stalled, puts the next off by no more than this.
@@ -107,6 +108,7 @@ impl<S: Outlet> Watcher<S> {
 
     /// Watches until there is a reason to detach, and gives that reason.
     fn watch(&mut self, source: &mut dyn Source) -> Result<String> {
+        self.list_applications();
         let mut next_rescan = self.rescan(source)?;
         let mut counted_drops = 0;
         let mut ticks_since_release = 0;
@@ -131,6 +133,7 @@ impl<S: Outlet> Watcher<S> {
             if self.orders.wants_all_again.load(Ordering::Relaxed) {
                 next_rescan.is_needed = true;
             }
+            self.list_applications();
             self.update_degraded(&next_rescan);
 
             if let Some(reason) = self.reason_to_detach() {
@@ -156,10 +159,16 @@ impl<S: Outlet> Watcher<S> {
         Ok(())
     }
 
+    fn list_applications(&self) {
+        let folders = self.roots.open.iter().map(|root| root.path());
+        self.orders.applications.send_replace(running_applications(folders));
+    }
+
     /// An agent that lacks a folder or a log counts as degraded, or its silence would pass for an idle host.
     fn update_degraded(&mut self, next_rescan: &Rescan) {
         self.linked_logs.retain(|link| link.is_symlink() && target_elsewhere(link, &self.roots).is_some());
-        let is_degraded = next_rescan.is_needed || self.roots.is_incomplete() || !self.linked_logs.is_empty();
+        let lacks_a_log = !self.linked_logs.is_empty() || self.observer.has_unreadable_daemon();
+        let is_degraded = next_rescan.is_needed || self.roots.is_incomplete() || lacks_a_log;
         self.metrics.degraded.set(is_degraded.into());
     }
 
