@@ -303,7 +303,7 @@ fn perf_counts_the_same_calls_while_the_probes_are_attached() {
         [read(&counters[0]) - before[0], read(&counters[1]) - before[1]]
     };
     let folder = Rig::folders();
-    assert_eq!(count_writes(folder.path().join("other/a.log")), [WRITES; 2]);
+    assert_eq!(count_writes(folder.path().join("other/a.log")), [WRITES; 2], "another BPF program hides events");
 
     // The agent is never the one who counts, so the probes get another thread.
     let mut rig = std::thread::spawn(|| Rig::around(folder, 1 << 20)).join().unwrap();
