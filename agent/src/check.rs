@@ -15,13 +15,28 @@ use crate::activity::{Source, What};
 use crate::discovery::{self, Findings, Folder, Role, Search};
 use crate::files::Root;
 use crate::frameworks;
+use crate::locator::{Locator, Probe};
 use crate::probes::Probes;
 
 const OFFSET: u64 = 3;
 const BYTES: usize = 4;
 
 pub fn run(search: &Search, out: &mut impl Write) -> Result<()> {
-    let faults = folders(search, out)?;
+    run_all(search, None, out)
+}
+
+/// Also tries the NameNodes that `locator` would ask.
+pub fn run_all(search: &Search, locator: Option<Box<dyn Locator>>, out: &mut impl Write) -> Result<()> {
+    let mut faults = folders(search, out)?;
+    for Probe { url, outcome } in locator.map(|mut locator| locator.probe()).unwrap_or_default() {
+        match outcome {
+            Ok(()) => writeln!(out, "ok      {url} lets us ask for blocks")?,
+            Err(error) => {
+                writeln!(out, "bad     {url}: {error:#}")?;
+                faults += 1;
+            }
+        }
+    }
     probes(out)?;
     ensure!(faults == 0, "mend what is marked `bad`");
     Ok(())

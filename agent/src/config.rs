@@ -13,7 +13,7 @@ use crate::backend::Backend;
 use crate::discovery::Search;
 use crate::identity::Identity;
 use crate::interfaces::Interfaces;
-use crate::locator::{Locator, NameNodes};
+use crate::locator::{Kerberos, Locator, Login, NameNodes, Security};
 use crate::namespace::Namespace;
 
 const METRICS: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 9752);
@@ -72,6 +72,21 @@ pub struct RunOptions {
     /// The HDFS user to ask as [default: hdfs]
     #[arg(long, value_name = "NAME")]
     namenode_user: Option<String>,
+    /// A PEM file with the authorities that sign the NameNodes' certificates [default: the system's]
+    #[arg(long, value_name = "FILE")]
+    namenode_ca: Option<PathBuf>,
+    /// Log in to the NameNodes with Kerberos, with a key from this keytab
+    #[arg(long, value_name = "FILE")]
+    namenode_keytab: Option<PathBuf>,
+    /// Whose key to take from the keytab [default: its first principal]
+    #[arg(long, value_name = "NAME")]
+    namenode_principal: Option<String>,
+    /// Log in with the ticket in this file instead, which kinit keeps fresh
+    #[arg(long, value_name = "FILE")]
+    namenode_ticket_cache: Option<PathBuf>,
+    /// A KDC of that login's realm; may be repeated [default: those in $KRB5_CONFIG or /etc/krb5.conf]
+    #[arg(long, value_name = "HOST[:PORT]")]
+    namenode_kdc: Vec<String>,
     /// Locate jobs' input from the fsimage and edits in this folder instead; may be repeated
     #[arg(long, value_name = "DIR")]
     namespace_dir: Vec<PathBuf>,
@@ -141,7 +156,53 @@ impl RunOptions {
         Ok(Search { watch, is_discovering, hadoop_conf, spark_conf })
     }
 
+    /// Gives what will locate blocks, if anything is to. It has asked nobody yet.
+    pub fn locator(&self) -> Result<Option<Box<dyn Locator>>> {
+        let file: Self = from_file(self.config.as_deref())?;
+        let security = self.security(&file)?;
+        let urls = either(self.namenode.clone(), file.namenode);
+        let folders = either(self.namespace_dir.clone(), file.namespace_dir);
+        match (urls.is_empty(), folders.is_empty()) {
+            (true, true) => Ok(None),
+            (false, true) => {
+                let user = self.namenode_user.clone().or(file.namenode_user).unwrap_or_else(|| "hdfs".to_owned());
+                Ok(Some(Box::new(NameNodes::secured(urls, &user, security)?)))
+            }
+            (true, false) => {
+                let budget = self.namespace_mib.or(file.namespace_mib).unwrap_or(NAMESPACE_MIB) as usize * (1 << 20);
+                let paths = either(self.namespace_path.clone(), file.namespace_path);
+                Ok(Some(Box::new(Namespace::new(folders, &paths, budget)?)))
+            }
+            (false, false) => bail!("give --namenode or --namespace-dir, not both"),
+        }
+    }
+
+    fn security(&self, file: &Self) -> Result<Security> {
+        let keytab = self.namenode_keytab.clone().or(file.namenode_keytab.clone());
+        let principal = self.namenode_principal.clone().or(file.namenode_principal.clone());
+        let cache = self.namenode_ticket_cache.clone().or(file.namenode_ticket_cache.clone());
+        let kdcs = either(self.namenode_kdc.clone(), file.namenode_kdc.clone());
+        ensure!(principal.is_none() || keytab.is_some(), "--namenode-principal needs --namenode-keytab");
+        let login = match (keytab, cache) {
+            (Some(_), Some(_)) => bail!("give --namenode-keytab or --namenode-ticket-cache, not both"),
+            (Some(file), None) => Some(Login::Keytab { file, principal }),
+            (None, Some(name)) => {
+                // KRB5CCNAME and `klist` write the cache's type before its path.
+                let path = name.to_str().and_then(|name| name.strip_prefix("FILE:")).map(PathBuf::from);
+                Some(Login::Cache(path.unwrap_or(name)))
+            }
+            (None, None) => None,
+        };
+        ensure!(
+            kdcs.is_empty() || login.is_some(),
+            "--namenode-kdc needs --namenode-keytab or --namenode-ticket-cache"
+        );
+        let ca = self.namenode_ca.clone().or(file.namenode_ca.clone());
+        Ok(Security { ca, kerberos: login.map(|login| Kerberos::new(login, kdcs)) })
+    }
+
     pub fn resolve(self) -> Result<Config> {
+        let locator = self.locator()?;
         let (search, file): (_, Self) = (self.search()?, from_file(self.config.as_deref())?);
         let (controllers, tls) = (either(self.controller, file.controller), self.tls.or(file.tls).load()?);
         ensure!(!controllers.is_empty(), "name the controller with --controller URL");
@@ -162,19 +223,6 @@ impl RunOptions {
         ensure!((4..=1 << 20).contains(&ring_kib), "--ring-kib {ring_kib}: expected 4 to 1048576");
         let (backend, mark) = (self.backend.or(file.backend).unwrap_or(Backend::Auto), either(self.mark, file.mark));
         ensure!(mark.is_empty() || backend != Backend::Inotify, "--mark needs eBPF, and --backend is inotify");
-        let (urls, folders) = (either(self.namenode, file.namenode), either(self.namespace_dir, file.namespace_dir));
-        let locator: Option<Box<dyn Locator>> = match (urls.is_empty(), folders.is_empty()) {
-            (true, true) => None,
-            (false, true) => {
-                let user = self.namenode_user.or(file.namenode_user).unwrap_or_else(|| "hdfs".to_owned());
-                Some(Box::new(NameNodes::new(urls, user)?))
-            }
-            (true, false) => {
-                let budget = self.namespace_mib.or(file.namespace_mib).unwrap_or(NAMESPACE_MIB) as usize * (1 << 20);
-                Some(Box::new(Namespace::new(folders, &either(self.namespace_path, file.namespace_path), budget)?))
-            }
-            (false, false) => bail!("give --namenode or --namespace-dir, not both"),
-        };
         Ok(Config {
             locator,
             controllers,

@@ -52,7 +52,8 @@ pub async fn run(config: Config) -> Result<()> {
         journal::BUDGET,
         Arc::clone(&metrics),
     ));
-    let lookups = config.locator.map(|one| locator::spawn(one, Arc::clone(&journal))).transpose()?;
+    let lookups =
+        config.locator.map(|one| locator::spawn(one, Arc::clone(&journal), metrics.shut_out.clone())).transpose()?;
     // Two optimizers would fight over the marks, so only the first controller sets them.
     let mut follower = (!opener.mark.is_empty()).then(|| Arc::clone(&opener.follower));
     let interfaces = Arc::new(config.interfaces);

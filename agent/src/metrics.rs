@@ -13,6 +13,7 @@ pub struct Metrics {
     pub connected: IntGauge,
     pub detached: IntGauge,
     pub degraded: IntGauge,
+    pub(crate) shut_out: IntGauge,
     pub marks: IntGauge,
     pub folders: IntGauge,
 }
@@ -29,6 +30,7 @@ impl Metrics {
             connected: IntGauge::new("connected", "Controllers to which a stream is open.")?,
             detached: IntGauge::new("detached", "1 while paused, or resting after an overrun of the CPU budget.")?,
             degraded: IntGauge::new("degraded", "1 from a loss until the rescan that repairs it, or with no folder.")?,
+            shut_out: IntGauge::new("shut_out", "1 while a NameNode refuses us, or is down when it is needed.")?,
             marks: IntGauge::new("marks", "Marks that the kernel holds.")?,
             folders: IntGauge::new("watched_folders", "Folders that are watched.")?,
         };
@@ -39,6 +41,7 @@ impl Metrics {
         metrics.registry.register(Box::new(metrics.connected.clone()))?;
         metrics.registry.register(Box::new(metrics.detached.clone()))?;
         metrics.registry.register(Box::new(metrics.degraded.clone()))?;
+        metrics.registry.register(Box::new(metrics.shut_out.clone()))?;
         metrics.registry.register(Box::new(metrics.marks.clone()))?;
         metrics.registry.register(Box::new(metrics.folders.clone()))?;
         // A series that starts at zero lets `rate` see its first problem.
@@ -53,7 +56,7 @@ impl Metrics {
     pub fn heartbeat(&self) -> Heartbeat {
         let counts = stage::ALL.into_iter().map(|stage| (stage.to_owned(), self.problems(stage).get()));
         let problems = counts.filter(|(_, count)| *count > 0).collect();
-        Heartbeat { problems, degraded: self.degraded.get() != 0, ..Heartbeat::default() }
+        Heartbeat { problems, degraded: self.degraded.get() != 0 || self.shut_out.get() != 0, ..Heartbeat::default() }
     }
 
     pub fn render(&self, tls: Option<&Credentials>) -> String {

@@ -1,24 +1,22 @@
 //! Asks a NameNode over HTTP. The answers hold block tokens, so none of their text is passed on.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use hadoopwatch_proto::{LocatedBlock, Rack};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 
-use super::{Located, Locator};
+use super::client::{Client, Security};
+use super::{Located, Locator, Probe};
 
-const PATIENCE: Duration = Duration::from_secs(10);
-const MAX_ANSWER_BYTES: u64 = 64 << 20;
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.');
 
 /// The NameNodes of one namespace. The one that answered last is asked first.
 pub struct NameNodes {
     urls: Vec<String>,
     user: String,
-    http: ureq::Agent,
+    client: Client,
 }
 
 #[derive(Deserialize)]
@@ -56,36 +54,34 @@ struct Location {
 
 impl NameNodes {
     pub fn new(urls: Vec<String>, user: String) -> Result<Self> {
-        for url in &urls {
-            ensure!(url.starts_with("http://"), "--namenode {url}: expected a URL like http://localhost:9870");
-        }
-        let config = ureq::Agent::config_builder().timeout_global(Some(PATIENCE)).proxy(None).max_redirects(0);
-        Ok(Self {
-            urls,
-            user: utf8_percent_encode(&user, ESCAPED).to_string(),
-            http: config.http_status_as_error(false).build().into(),
-        })
+        Self::secured(urls, &user, Security::default())
     }
 
-    fn get(&self, url: &str, rest: &str) -> Result<(u16, String)> {
-        let mut response = self.http.get(format!("{}{rest}", url.trim_end_matches('/'))).call()?;
-        Ok((response.status().as_u16(), response.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_string()?))
+    pub(crate) fn secured(urls: Vec<String>, user: &str, security: Security) -> Result<Self> {
+        let client = Client::new(urls.iter().map(String::as_str), security)?;
+        Ok(Self { urls, user: utf8_percent_encode(user, ESCAPED).to_string(), client })
     }
 
-    fn ask(&self, url: &str, path: &str) -> Result<Located> {
+    /// With Kerberos the ticket says who we are, and Hadoop 2 refuses a `user.name` that differs.
+    fn webhdfs(&mut self, url: &str, path: &str, operation: &str) -> Result<(u16, String)> {
+        let user = if self.client.has_kerberos() { String::new() } else { format!("&user.name={}", self.user) };
+        self.client.get(url, &format!("/webhdfs/v1{path}?op={operation}{user}"))
+    }
+
+    fn ask(&mut self, url: &str, path: &str) -> Result<Located> {
         // The documented GETFILEBLOCKLOCATIONS has no block ids. This is what Hadoop's own client uses.
-        match self.get(url, &format!("/webhdfs/v1{path}?op=GET_BLOCK_LOCATIONS&user.name={}", self.user))? {
+        match self.webhdfs(url, path, "GET_BLOCK_LOCATIONS")? {
             (200, body) => from_json(&body),
             (404, body) if body.contains("FileNotFoundException") => bail!("no such file"),
             // 0.20 has no WebHDFS, and 1.x has it off by default.
             (404, _) => {
                 let query = format!("/fsck?ugi={0},{0}&path={path}&files=1&blocks=1&locations=1", self.user);
-                let blocks: Vec<_> = self.get(url, &query)?.1.lines().filter_map(from_fsck).collect();
+                let blocks: Vec<_> = self.client.get(url, &query)?.1.lines().filter_map(from_fsck).collect();
                 ensure!(!blocks.is_empty(), "it has no WebHDFS, and its fsck lists no blocks");
                 Ok(Located { blocks, racks: Vec::new() })
             }
-            (401, _) => bail!("it wants Kerberos; use --namespace-dir instead"),
             (403, body) if body.contains("StandbyException") => bail!("it is a standby"),
+            (403, _) if self.client.has_kerberos() => bail!("our principal may not read the file; grant it that"),
             (403, _) => bail!("user {} may not read the file; see --namenode-user", self.user),
             (status, _) => bail!("HTTP status {status}"),
         }
@@ -93,10 +89,14 @@ impl NameNodes {
 }
 
 impl Locator for NameNodes {
-    /// A NameNode starts its WebHDFS on the first request, which takes seconds. Any answer will do.
-    fn prepare(&mut self) -> Result<()> {
-        let rest = format!("/webhdfs/v1/?op=GETFILESTATUS&user.name={}", self.user);
-        self.urls.iter().try_for_each(|url| self.get(url, &rest).map(drop).with_context(|| url.clone()))
+    /// A NameNode starts its WebHDFS on the first request, which takes seconds. Any answer but a refusal will do.
+    fn probe(&mut self) -> Vec<Probe> {
+        let mut probes = Vec::new();
+        for url in self.urls.clone() {
+            let outcome = self.webhdfs(&url, "/", "GETFILESTATUS").map(drop);
+            probes.push(Probe { url, outcome });
+        }
+        probes
     }
 
     fn locate(&mut self, path: &str) -> Result<Located> {
@@ -104,7 +104,7 @@ impl Locator for NameNodes {
         ensure!(path.starts_with('/') && !path.split('/').any(|name| name == ".."), "not an absolute path");
         let (path, mut refusals) = (utf8_percent_encode(path, ESCAPED).to_string(), Vec::new());
         for _ in 0..self.urls.len() {
-            match self.ask(&self.urls[0], &path) {
+            match self.ask(&self.urls[0].clone(), &path) {
                 Ok(located) => return Ok(located),
                 Err(error) => refusals.push(format!("{}: {error:#}", self.urls[0])),
             }
