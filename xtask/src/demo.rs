@@ -83,7 +83,8 @@ pub fn check_spark(lab: &Lab, verdicts: &[(&str, spark::Verdict)]) -> Result<()>
     Ok(())
 }
 
-fn check_agents(lab: &Lab) -> Result<()> {
+/// Fails unless every agent has its probes, is healthy, and has lost nothing.
+pub fn check_agents(lab: &Lab) -> Result<()> {
     for agent in lab.ask("status", None)? {
         let is_clean = ["lost", "bad_files", "bad_lines"].iter().all(|count| agent[count] == 0);
         ensure!(agent["backend"] == "ebpf" && agent["health"] == "ok" && is_clean, "an agent is not well: {agent}");

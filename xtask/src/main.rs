@@ -4,9 +4,9 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Parser;
-use xtask::lab::Plan;
 use xtask::lab::release::Release;
 use xtask::lab::spark::Spark;
+use xtask::lab::{Deployment, Plan};
 use xtask::shell::{Run, cargo};
 use xtask::{arm64, bench, browser, demo, dist, ebpf, eval, fixtures, fuzz, guest, kernels, setup};
 
@@ -38,6 +38,9 @@ enum Verb {
         /// The release to run
         #[arg(long, default_value = "3.5.0")]
         hadoop: Release,
+        /// How the cluster is set up
+        #[arg(long, default_value_t)]
+        deployment: Deployment,
         /// Override a Hadoop setting
         #[arg(long, value_name = "NAME=VALUE")]
         set: Vec<String>,
@@ -73,8 +76,14 @@ fn main() -> ExitCode {
         Verb::Demo(options) => demo::run(&options),
         Verb::Dist => dist::run().map(|files| files.iter().for_each(|file| println!("{}", file.display()))),
         Verb::Test => test(),
-        Verb::Lab { hadoop, set, spark } => {
-            let plan = Plan { release: hadoop, settings: set, spark: spark.then(Spark::default), ..Plan::default() };
+        Verb::Lab { hadoop, deployment, set, spark } => {
+            let plan = Plan {
+                release: hadoop,
+                deployment,
+                settings: set,
+                spark: spark.then(Spark::default),
+                ..Plan::default()
+            };
             demo::start(&plan).and_then(|lab| demo::shell(&lab))
         }
         Verb::BuildEbpf { check } => ebpf::build(check),

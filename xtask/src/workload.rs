@@ -22,6 +22,23 @@ pub const SHORT_AGGREGATION: Workload = Workload {
     job: "job Aggregation -Dmapred.reduce.tasks=3 /short/visits /short/sums",
 };
 
+/// For comparing deployments: the short TeraSort, with three replicas of its input too.
+pub const REPLICATED_TERASORT: Workload = Workload {
+    name: "TeraSort",
+    prepare: &["example teragen -Dmapreduce.job.maps=4 -Ddfs.replication=3 2000000 /in/tera"],
+    job: "example terasort -Dmapreduce.job.reduces=4 -Dmapreduce.terasort.output.replication=3 /in/tera /out/tera",
+};
+
+/// For comparing deployments without a shuffle: twelve maps copy 200 MB. The input has one replica, so that they read
+/// remotely, and the output has three.
+pub const MAP_ONLY: Workload = Workload {
+    name: "Map-only copy",
+    prepare: &["job Generate visits 200000000 1 /in/visits"],
+    job: "example sort -r 0 -inFormat org.apache.hadoop.mapreduce.lib.input.KeyValueTextInputFormat \
+        -outFormat org.apache.hadoop.mapreduce.lib.output.TextOutputFormat \
+        -outKey org.apache.hadoop.io.Text -outValue org.apache.hadoop.io.Text /in/visits /out/visits",
+};
+
 /// The paper's four jobs. Inputs have one replica, so that maps read remotely, and outputs have three.
 /// Twenty reducers make three waves in the lab's seven free containers.
 pub const EVALUATED: [Workload; 4] = [

@@ -2,6 +2,7 @@
 
 mod accuracy;
 pub mod charts;
+mod deployments;
 pub mod interval;
 mod overhead;
 mod packages;
@@ -20,7 +21,7 @@ use serde_json::Value;
 use self::overhead::Repeats;
 use crate::judge::Verdict;
 use crate::lab::{Build, Lab, Plan};
-use crate::shell::{target, workspace};
+use crate::shell::{Run as _, cargo, target, workspace};
 use crate::workload::EVALUATED;
 use crate::{demo, setup, trial};
 
@@ -36,6 +37,8 @@ struct Run {
 enum Part {
     /// Accuracy, lead and overhead, in the lab
     Forecasts,
+    /// The plain lab beside a secure one and a vendor's
+    Deployments,
     /// Spark's shuffle, in the lab
     Spark,
     /// The policies on real Hadoop, in the lab
@@ -52,11 +55,14 @@ enum Part {
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
-    #[arg(default_values = ["forecasts", "spark", "optimizer", "simulator", "recovery", "questions", "packages"])]
+    #[arg(default_values = ["forecasts", "deployments", "spark", "optimizer", "simulator", "recovery", "questions", "packages"])]
     parts: Vec<Part>,
     /// Timed runs of each job, with the agents and without; with none, the scores are printed and checked, and no page is written
     #[arg(long, default_value_t = 3)]
     pairs: u32,
+    /// Run `deployments` with debug builds, which are quicker to make and slower to forecast
+    #[arg(long)]
+    debug: bool,
     #[command(flatten)]
     steered: steered::Rounds,
 }
@@ -64,9 +70,15 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<()> {
     let folder = workspace().join("docs/results");
     fs::create_dir_all(&folder)?;
-    setup::binaries(true)?;
+    if options.debug {
+        cargo().args(["build", "--workspace", "--bins", "--examples"]).run()?;
+    }
+    if !options.debug || options.parts.iter().any(|part| !matches!(part, Part::Deployments)) {
+        setup::binaries(true)?;
+    }
     options.parts.iter().try_for_each(|part| match part {
         Part::Forecasts => forecasts(options.pairs, &folder),
+        Part::Deployments => deployments::run(if options.debug { &Build::Debug } else { &Build::Release }, &folder),
         Part::Spark => spark::run(&folder),
         Part::Optimizer => steered::run(&options.steered, &folder),
         Part::Recovery => recovery::run(&folder),

@@ -8,6 +8,8 @@ use super::tcp::{Connection, host};
 use super::{Subject, WireFlow};
 
 const VERSION: u64 = 28;
+/// A client that must authenticate begins with this number, in place of the version.
+const SASL_MAGIC: u64 = 0xDEAD_BEEF;
 const WRITE_BLOCK: u64 = 80;
 const READ_BLOCK: u64 = 81;
 const COPY_BLOCK: u64 = 84;
@@ -41,6 +43,8 @@ struct BaseHeader {
 
 #[derive(Message, PartialEq)]
 struct Block {
+    #[prost(string, tag = "1")]
+    pool: String,
     #[prost(int64, tag = "2")]
     id: i64,
 }
@@ -80,6 +84,7 @@ struct Packets {
 /// What one operation moved.
 struct Transfer {
     subject: Subject,
+    pool: String,
     is_from_client: bool,
     packets: Packets,
     is_whole: bool,
@@ -91,6 +96,7 @@ struct Transfer {
 pub fn flows(connection: &Connection) -> Result<Vec<WireFlow>> {
     let mut request = Reader::new(&connection.request);
     let mut response = Reader::new(&connection.response);
+    skip_sasl(&mut request, &mut response);
     let mut flows = Vec::new();
     while let Some(operation) = next_operation(&mut request) {
         let transfer = match operation.code {
@@ -105,6 +111,7 @@ pub fn flows(connection: &Connection) -> Result<Vec<WireFlow>> {
         let receiver = if transfer.is_from_client { connection.server } else { connection.client };
         flows.push(WireFlow {
             subject: transfer.subject,
+            pool: Some(transfer.pool),
             src_host: host(sender),
             dst_host: host(receiver),
             bytes: transfer.packets.bytes,
@@ -113,6 +120,18 @@ pub fn flows(connection: &Connection) -> Result<Vec<WireFlow>> {
         });
     }
     Ok(flows)
+}
+
+/// Each side sends two messages in the handshake (`SaslDataTransferClient.doSaslHandshake`, Hadoop 3.5). If it only
+/// authenticates, the protocol then goes on as without it.
+fn skip_sasl(request: &mut Reader<'_>, response: &mut Reader<'_>) {
+    if request.clone().number(4) == Some(SASL_MAGIC) {
+        request.skip(4);
+        for _ in 0..2 {
+            request.delimited();
+            response.delimited();
+        }
+    }
 }
 
 /// An operation is two bytes of version, one of code, and a protobuf message behind its length.
@@ -135,10 +154,10 @@ fn is_granted(response: &mut Reader<'_>) -> Result<bool> {
 /// The client sends a block down one hop of a pipeline. A DataNode that replicates a block gives no client name.
 fn write_block(message: &[u8], request: &mut Reader<'_>) -> Result<Transfer> {
     let ClientHeader { base, client } = ClientOperation::decode(message)?.header;
-    let block = base.block.id;
+    let Block { pool, id: block } = base.block;
     let subject = if client.is_empty() { Subject::Copy { block } } else { Subject::Write { block, client } };
     let packets = read_packets(request)?;
-    Ok(Transfer { subject, is_from_client: true, is_whole: packets.saw_last, packets })
+    Ok(Transfer { subject, pool, is_from_client: true, is_whole: packets.saw_last, packets })
 }
 
 /// The server sends a range of a block. Its last packet proves nothing, since that may still lie in a socket's buffer.
@@ -147,14 +166,15 @@ fn read_block(message: &[u8], request: &mut Reader<'_>, response: &mut Reader<'_
     let ClientHeader { base, client } = ClientOperation::decode(message)?.header;
     let packets = read_packets(response)?;
     let is_whole = request.delimited().is_some();
-    Ok(Transfer { subject: Subject::Read { block: base.block.id, client }, is_from_client: false, packets, is_whole })
+    let Block { pool, id: block } = base.block;
+    Ok(Transfer { subject: Subject::Read { block, client }, pool, is_from_client: false, packets, is_whole })
 }
 
 /// The server sends a whole block to a DataNode that the balancer has chosen.
 fn copy_block(message: &[u8], response: &mut Reader<'_>) -> Result<Transfer> {
-    let block = ClientHeader::decode(message)?.base.block.id;
+    let Block { pool, id: block } = ClientHeader::decode(message)?.base.block;
     let packets = read_packets(response)?;
-    Ok(Transfer { subject: Subject::Copy { block }, is_from_client: false, is_whole: packets.saw_last, packets })
+    Ok(Transfer { subject: Subject::Copy { block }, pool, is_from_client: false, is_whole: packets.saw_last, packets })
 }
 
 /// Reads up to the last packet or the stream's end. A packet is laid out like this:
@@ -203,7 +223,8 @@ mod tests {
 
     /// An operation on block 7.
     fn operation(code: u64, client: &str) -> Vec<u8> {
-        let header = ClientHeader { base: BaseHeader { block: Block { id: 7 } }, client: client.into() };
+        let header =
+            ClientHeader { base: BaseHeader { block: Block { pool: "BP-1".into(), id: 7 } }, client: client.into() };
         let message = match code {
             COPY_BLOCK => header.encode_length_delimited_to_vec(),
             _ => ClientOperation { header }.encode_length_delimited_to_vec(),
@@ -260,6 +281,15 @@ mod tests {
         let response = [status(SUCCESS), packet(512, 30, true), status(SUCCESS), packet(0, 40, true)];
         let found: Vec<_> = flows_of(&request, &response).iter().map(|flow| (flow.bytes, flow.is_whole)).collect();
         assert_eq!(found, [(30, true), (40, false)]);
+    }
+
+    #[test]
+    fn a_read_after_a_sasl_handshake_is_a_flow_with_its_pool() {
+        let request = [vec![0xDE, 0xAD, 0xBE, 0xEF, 1, 9, 2, 9, 9], operation(READ_BLOCK, "r"), status(6)];
+        let response = [vec![3, 9, 9, 9, 1, 9], status(SUCCESS), packet(0, 40, true)];
+        let flow = flows_of(&request, &response).remove(0);
+        assert_eq!(flow.block(), Some(("BP-1", 7)));
+        assert_eq!(flow.bytes, 40);
     }
 
     #[test]

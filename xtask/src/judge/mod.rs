@@ -29,12 +29,27 @@ use self::tcp::Connection;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WireFlow {
     pub subject: Subject,
+    /// This is the block pool that the request names, if the subject is a block. Ids are unique only within a pool.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool: Option<String>,
     pub src_host: String,
     pub dst_host: String,
     pub bytes: u64,
     /// The receiver took all that it had asked for.
     pub is_whole: bool,
     pub first_us: i64,
+}
+
+impl WireFlow {
+    /// Gives the pool and the id of the flow's block.
+    pub fn block(&self) -> Option<(&str, i64)> {
+        match self.subject {
+            Subject::Read { block, .. } | Subject::Write { block, .. } | Subject::Copy { block } => {
+                Some((self.pool.as_deref()?, block))
+            }
+            Subject::Partition { .. } | Subject::Range { .. } => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

@@ -215,7 +215,15 @@ mod tests {
 
     fn sent(map: &str, first_us: i64, bytes: u64) -> WireFlow {
         let subject = Subject::Partition { map: map.into(), partition: 0 };
-        WireFlow { subject, src_host: "a".into(), dst_host: "b".into(), bytes, is_whole: bytes == 100, first_us }
+        WireFlow {
+            subject,
+            pool: None,
+            src_host: "a".into(),
+            dst_host: "b".into(),
+            bytes,
+            is_whole: bytes == 100,
+            first_us,
+        }
     }
 
     #[test]
@@ -257,7 +265,15 @@ mod tests {
     /// That read, as made by a client at time 50.
     fn read(client: &str, is_whole: bool) -> WireFlow {
         let subject = Subject::Read { block: 7, client: format!("DFSClient_{client}_42_1") };
-        WireFlow { subject, src_host: "a".into(), dst_host: "b".into(), bytes: 100, is_whole, first_us: 50 }
+        WireFlow {
+            subject,
+            pool: Some("BP-1".into()),
+            src_host: "a".into(),
+            dst_host: "b".into(),
+            bytes: 100,
+            is_whole,
+            first_us: 50,
+        }
     }
 
     /// The rows come at times 10, 20, 30 and so on.

@@ -81,6 +81,7 @@ mod tests {
     fn judged(wire_bytes: Option<u64>, forecast_bytes: u64, lead_us: Option<i64>) -> Judged {
         let wire = wire_bytes.map(|bytes| WireFlow {
             subject: Subject::Copy { block: 1 },
+            pool: None,
             src_host: "a".into(),
             dst_host: "b".into(),
             bytes,

@@ -36,6 +36,7 @@ pub fn flows(connection: &Connection) -> Result<Vec<WireFlow>> {
             };
             flows.push(WireFlow {
                 subject: Subject::Partition { map: map.to_owned(), partition },
+                pool: None,
                 src_host: host(connection.server),
                 dst_host: host(connection.client),
                 bytes,

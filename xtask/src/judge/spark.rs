@@ -109,6 +109,7 @@ fn wire_flows(blocks: &[Block], tasks: &[Task]) -> Result<Vec<WireFlow>> {
         let subject = Subject::Range { map: task_name(block.map), reader: task_name(reader.number) };
         let flow = flows.entry(subject.clone()).or_insert_with(|| WireFlow {
             subject,
+            pool: None,
             src_host: block.src_host.clone(),
             dst_host: block.dst_host.clone(),
             bytes: 0,

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::path::PathBuf;
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::Result;
+use walkdir::WalkDir;
 
-use super::Lab;
-use super::fabric::{self, MASTER, Node, WORKERS};
+use super::fabric::{self, MASTER, NODES, Node, WORKERS};
+use super::{Deployment, Lab};
 use crate::shell::{Run, wait_for, workspace};
 
 /// A daemon's name in its log's name, and its class below `org.apache.hadoop`.
@@ -26,10 +29,36 @@ const SITE_FILES: [&str; 7] =
 /// Where the second NameNode runs, if the plan has one.
 pub const STANDBY: Node = WORKERS[3];
 
+struct LogFile {
+    path: PathBuf,
+    /// This is in lower case.
+    name: String,
+    /// This is the number of a backup, and zero for the live log.
+    age: u32,
+}
+
 impl Lab {
     pub(super) fn configure_hadoop(&self) -> Result<()> {
-        let site = fs::read_to_string(self.plan.release.recipe().join("site.properties"))?;
-        let site = site.replace("@OPTS@", &self.plan.release.jvm_options());
+        match self.plan.deployment {
+            Deployment::Plain => self.write_site("/run/lab/conf", &["site"])?,
+            Deployment::Secure => self.write_site("/run/lab/conf", &["site", "secure"])?,
+            Deployment::Vendor => {
+                self.write_site("/run/lab/conf", &["site", "vendor"])?;
+                self.write_site("/run/lab/daemon-conf", &["site", "vendor", "vendor-daemons"])?;
+            }
+        }
+        self.sandbox.write("/run/lab/conf/hadoop-env.sh", "export HADOOP_LOG_DIR=/run/node/logs\n")?;
+        self.sandbox.write("/run/lab/conf/racks", &fabric::racks())?;
+        self.sandbox.mount(&workspace().join("tests/lab/log4j.properties"), "/run/lab/conf/log4j.properties")
+    }
+
+    /// Writes the site files from the release's `.properties` files. A later one overrides, and the plan is the last.
+    fn write_site(&self, folder: &str, sources: &[&str]) -> Result<()> {
+        let mut site = String::new();
+        for source in sources {
+            site += &fs::read_to_string(self.plan.release.recipe().join(format!("{source}.properties")))?;
+        }
+        let site = site.replace("@OPTS@", &self.plan.jvm_options());
         let lines = site.lines().chain(self.plan.settings.iter().map(|line| line.trim()));
         let settings: BTreeMap<&str, &str> =
             lines.filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once('=')).collect();
@@ -37,12 +66,7 @@ impl Lab {
         let xml =
             format!("<configuration>\n{}</configuration>\n", settings.into_iter().map(property).collect::<String>());
         // Each file overrides only its own defaults, so all of them get every setting.
-        for name in SITE_FILES {
-            self.sandbox.write(&format!("/run/lab/conf/{name}.xml"), &xml)?;
-        }
-        self.sandbox.write("/run/lab/conf/hadoop-env.sh", "export HADOOP_LOG_DIR=/run/node/logs\n")?;
-        self.sandbox.write("/run/lab/conf/racks", &fabric::racks())?;
-        self.sandbox.mount(&workspace().join("tests/lab/log4j.properties"), "/run/lab/conf/log4j.properties")
+        SITE_FILES.iter().try_for_each(|name| self.sandbox.write(&format!("{folder}/{name}.xml"), &xml))
     }
 
     pub(super) fn start_hadoop(&mut self) -> Result<()> {
@@ -50,8 +74,17 @@ impl Lab {
             true => (JOBTRACKER, TASKTRACKER, "Adding a new node"),
             false => (RESOURCEMANAGER, NODEMANAGER, "Node Transitioned from NEW to RUNNING"),
         };
-        self.run_class(MASTER, NAMENODE.1, "-format")?;
-        self.start_daemon(MASTER, NAMENODE)?;
+        let is_federated = self.plan.deployment == Deployment::Vendor;
+        let name_nodes = if is_federated { &[MASTER, STANDBY][..] } else { &[MASTER] };
+        for &node in name_nodes {
+            if is_federated {
+                // A DataNode serves several name services only if they are of one cluster.
+                self.daemon(node, NAMENODE).args(["-format", "-clusterId", "lab"]).text()?;
+            } else {
+                self.run_class(node, NAMENODE.1, "-format")?;
+            }
+            self.start_daemon(node, NAMENODE)?;
+        }
         self.start_daemon(MASTER, scheduler)?;
         // An old DataNode gives up on a NameNode that is still starting.
         wait_for("the NameNode", Duration::from_secs(300), || {
@@ -62,7 +95,7 @@ impl Lab {
             self.start_daemon(node, DATANODE)?;
             self.start_daemon(node, worker)?;
         }
-        self.wait_for_workers(MASTER, NAMENODE, "Adding a new node")?;
+        name_nodes.iter().try_for_each(|node| self.wait_for_workers(*node, NAMENODE, "Adding a new node"))?;
         if self.plan.has_standby {
             self.run_class(STANDBY, NAMENODE.1, "-bootstrapStandby")?;
             self.start_daemon(STANDBY, NAMENODE)?;
@@ -97,14 +130,39 @@ impl Lab {
         fields.find_map(|field| field.strip_prefix(name)?.strip_prefix('=')).map(str::to_owned)
     }
 
+    /// A daemon's whole log, from its oldest backup on.
     pub fn log(&self, node: Node, daemon: &str) -> String {
-        fs::read_to_string(self.file(node, &format!("logs/hadoop-root-{daemon}-{}.log", node.name))).unwrap_or_default()
+        let stem = format!("-{daemon}-{}.log", node.name);
+        let mut files: Vec<LogFile> = self.log_files(node).filter(|file| file.name.contains(&stem)).collect();
+        files.sort_by_key(|file| std::cmp::Reverse(file.age));
+        files.iter().filter_map(|file| fs::read_to_string(&file.path).ok()).collect()
     }
 
-    fn start_daemon(&mut self, node: Node, (name, class): Daemon) -> Result<()> {
-        let mut daemon = self.on(node, "hadoop");
-        daemon.args(["daemon", name, &format!("org.apache.hadoop.{class}")]);
-        self.spawn(node, name, daemon)
+    /// Counts the backups of all daemons' logs. None is ever dropped, so each rotation adds one.
+    pub fn log_backups(&self) -> usize {
+        NODES.into_iter().flat_map(|node| self.log_files(node)).filter(|file| file.age > 0).count()
+    }
+
+    fn log_files(&self, node: Node) -> impl Iterator<Item = LogFile> {
+        WalkDir::new(self.file(node, "logs")).max_depth(2).into_iter().flatten().map(|entry| {
+            let name = entry.file_name().to_string_lossy().to_lowercase();
+            let age = name.rsplit('.').next().and_then(|number| number.parse().ok()).unwrap_or(0);
+            LogFile { path: entry.into_path(), name, age }
+        })
+    }
+
+    fn start_daemon(&mut self, node: Node, daemon: Daemon) -> Result<()> {
+        self.spawn(node, daemon.0, self.daemon(node, daemon))
+    }
+
+    fn daemon(&self, node: Node, (name, class): Daemon) -> Command {
+        let (launcher, first_word) = match self.plan.deployment {
+            Deployment::Vendor => ("supervised", if class.starts_with("hdfs.") { "hdfs" } else { "yarn" }),
+            Deployment::Plain | Deployment::Secure => ("hadoop", "daemon"),
+        };
+        let mut command = self.on(node, launcher);
+        command.args([first_word, name, &format!("org.apache.hadoop.{class}")]);
+        command
     }
 
     fn wait_for_workers(&mut self, node: Node, (daemon, _): Daemon, joined: &str) -> Result<()> {

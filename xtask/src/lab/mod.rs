@@ -5,17 +5,21 @@ mod client;
 pub mod fabric;
 mod hadoop;
 mod process;
+pub mod realm;
 mod relay;
 pub mod release;
 mod sandbox;
+mod secure;
 pub mod spark;
 pub mod steering;
+mod vendor;
 mod watch;
 
+use std::fmt;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 pub use self::capture::Side;
 use self::fabric::Node;
@@ -37,9 +41,28 @@ pub enum Build {
     Installed(PathBuf),
 }
 
+/// How the cluster is set up.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum Deployment {
+    /// One name service, no security, and every daemon as root
+    #[default]
+    Plain,
+    /// Kerberos, HTTPS, block tokens and SASL; jobs can have no reducers
+    Secure,
+    /// Cloudera's users, process folders and log names, logs that rotate, and two name services behind viewfs
+    Vendor,
+}
+
+impl fmt::Display for Deployment {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&format!("{self:?}").to_lowercase())
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Plan {
     pub release: Release,
+    pub deployment: Deployment,
     /// `name=value` lines that override the site configuration.
     pub settings: Vec<String>,
     /// Runs a second NameNode, which the settings must describe, and locates blocks from its files.
@@ -57,8 +80,26 @@ impl Plan {
     pub fn prepare(&self) -> Result<PathBuf> {
         setup::require_root()?;
         setup::programs(&[("ip", "iproute2"), ("sysctl", "procps"), ("tcpdump", "tcpdump"), ("nft", "nftables")])?;
+        let is_usual = self.release == Release::default() && self.spark.is_none() && !self.has_standby;
+        ensure!(
+            is_usual || self.deployment == Deployment::Plain,
+            "the {} lab runs only Hadoop {}, without Spark",
+            self.deployment,
+            Release::default().version()
+        );
+        if self.deployment == Deployment::Secure {
+            setup::programs(&[&realm::PROGRAMS[..], &[("openssl", "openssl")]].concat())?;
+        }
         self.spark.map(Spark::fetch).transpose()?;
         self.release.fetch()
+    }
+
+    fn jvm_options(&self) -> String {
+        let options = self.release.jvm_options();
+        match self.deployment {
+            Deployment::Secure => format!("{options} -Djava.security.krb5.conf={}", secure::KRB5_CONF),
+            Deployment::Plain | Deployment::Vendor => options,
+        }
     }
 }
 
@@ -74,18 +115,23 @@ pub struct Lab {
 impl Lab {
     pub fn start(plan: &Plan) -> Result<Self> {
         let hadoop = plan.prepare()?;
-        let sandbox = Sandbox::new(vec![
+        let mut environment = vec![
             ("JAVA_HOME", "/run/lab/java".to_owned()),
             ("HADOOP_HOME", "/run/lab/hadoop".to_owned()),
             ("HADOOP_CONF_DIR", "/run/lab/conf".to_owned()),
-            ("HADOOP_OPTS", plan.release.jvm_options()),
+            ("HADOOP_OPTS", plan.jvm_options()),
             ("HADOOPWATCH_CONTROLLER", watch::CONTROLLER.to_owned()),
-        ])?;
+        ];
+        if plan.deployment == Deployment::Secure {
+            environment.push(("KRB5_CONFIG", secure::KRB5_CONF.to_owned()));
+            environment.push(("KRB5CCNAME", secure::TICKET_CACHE.to_owned()));
+        }
+        let sandbox = Sandbox::new(environment)?;
         sandbox.mount(&plan.release.java_home()?, "/run/lab/java")?;
         sandbox.mount(&hadoop, "/run/lab/hadoop")?;
         // A daemon sees only the mounts from before its start.
         plan.spark.iter().try_for_each(|spark| sandbox.mount(&spark.fetch()?, "/run/lab/spark"))?;
-        for script in ["on", "hadoop", "spark"] {
+        for script in ["on", "hadoop", "spark", "supervised"] {
             sandbox.mount(&workspace().join("tests/lab/bin").join(script), &format!("/run/lab/bin/{script}"))?;
         }
         step("building two leaves, two spines and five hosts", || fabric::build(&sandbox))?;
@@ -99,8 +145,22 @@ impl Lab {
                 .args(["-keystore", "/run/lab/conf/keys", "-storepass", "laboratory", "-keypass", "laboratory"])
                 .text()?;
         }
-        step("attaching an agent's probes on each host", || lab.start_watching())?;
-        step(&format!("starting Hadoop {}", plan.release.version()), || lab.start_hadoop())?;
+        match plan.deployment {
+            Deployment::Plain => {}
+            Deployment::Secure => step("starting a KDC", || lab.secure())?,
+            Deployment::Vendor => lab.lay_out_as_vendor()?,
+        }
+        let watch = |lab: &mut Self| step("attaching an agent's probes on each host", || lab.start_watching());
+        let start =
+            |lab: &mut Self| step(&format!("starting Hadoop {}", plan.release.version()), || lab.start_hadoop());
+        if plan.deployment == Deployment::Vendor {
+            // Only the running daemons tell where their folders are.
+            start(&mut lab)?;
+            watch(&mut lab)?;
+        } else {
+            watch(&mut lab)?;
+            start(&mut lab)?;
+        }
         if let Some(spark) = plan.spark {
             step(&format!("starting Spark {}", spark.version), || lab.start_spark(spark))?;
         }

@@ -14,10 +14,13 @@ use anyhow::{Context, Result, ensure};
 use crate::shell::Run;
 
 /// Prints its id as the outer /proc knows it. Bash then stays, because it reaps orphans.
+///
+/// The machine's own Hadoop and Spark are hidden, since an agent that is given no configuration would read theirs.
 const INIT: &str = "set -e
 read -r pid _ </proc/self/stat
 mount -n -t proc proc /proc
 mount -n -t tmpfs -o size=16g,mode=755 lab /run
+for conf in /etc/hadoop /etc/spark; do [ ! -d $conf ] || mount -n -t tmpfs hidden $conf; done
 mkdir -p /run/netns /run/node /run/lab
 echo $pid
 read -r _";

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::fabric::{MASTER, NODES, Node};
 use super::hadoop::STANDBY;
-use super::{Build, Lab};
+use super::{Build, Deployment, Lab, secure, vendor};
 use crate::shell::{binary, release, wait_for};
 
 pub(super) const CONTROLLER: &str = "http://master:9750";
@@ -72,7 +72,15 @@ impl Lab {
         if self.plan.has_standby && node == STANDBY {
             agent.args(["--namespace-dir", "data/dfs/name", "--namespace-dir", "/run/lab/edits"]);
         } else if !self.plan.has_standby && node == MASTER {
-            agent.args(["--namenode", "http://master:9870", "--namenode-user", "root"]);
+            let name_nodes = match self.plan.deployment {
+                Deployment::Plain => "--namenode http://master:9870 --namenode-user root",
+                Deployment::Secure => secure::AGENT_OPTIONS,
+                Deployment::Vendor => vendor::AGENT_OPTIONS,
+            };
+            agent.args(name_nodes.split_whitespace());
+        }
+        if self.plan.deployment == Deployment::Vendor {
+            agent.env_remove("HADOOP_CONF_DIR").env_remove("HADOOP_HOME");
         }
         agent.args(options.split_whitespace());
         self.spawn(node, "agent", agent)
