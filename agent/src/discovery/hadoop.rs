@@ -209,8 +209,62 @@ fn advise(install: &Install, program: &Program, site: &Site, findings: &mut Find
         }
     }
     if install.daemon.is_some() && program.class == NAME_NODE {
-        let address = site.get("dfs.namenode.http-address").unwrap_or("localhost:9870");
-        let advice = format!("to forecast imports block by block, give one agent --namenode http://{address}");
-        findings.advice.insert(advice);
+        let options = name_node_options(site, install);
+        findings.advice.insert(format!("to forecast imports block by block, give one agent {options}"));
+    }
+}
+
+/// Gives the options with which an agent can ask each of the cluster's NameNodes.
+fn name_node_options(site: &Site, install: &Install) -> String {
+    let get = |name: &str| site.get(name).map(|value| site.expand(value, install));
+    let is = |name: &str, word: &str| get(name).is_some_and(|value| value.trim().eq_ignore_ascii_case(word));
+    let (scheme, port) = if is("dfs.http.policy", "HTTPS_ONLY") { ("https", 9871) } else { ("http", 9870) };
+    let key = format!("dfs.namenode.{scheme}-address");
+
+    let mut addresses = Vec::new();
+    let services = get("dfs.internal.nameservices").or(get("dfs.nameservices")).unwrap_or_default();
+    for service in services.split(',').map(str::trim) {
+        match get(&format!("dfs.ha.namenodes.{service}")) {
+            Some(ids) => {
+                addresses.extend(ids.split(',').filter_map(|id| get(&format!("{key}.{service}.{}", id.trim()))))
+            }
+            None => addresses.extend(get(&format!("{key}.{service}"))),
+        }
+    }
+    if addresses.is_empty() {
+        addresses.push(get(&key).unwrap_or(format!("localhost:{port}")));
+    }
+    let mut options: Vec<String> = addresses.iter().map(|address| format!("--namenode {scheme}://{address}")).collect();
+    if is("hadoop.security.authentication", "kerberos") {
+        options.push("--namenode-keytab FILE".to_owned());
+    }
+    options.join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::install::Framework;
+    use super::*;
+
+    fn options(settings: &str) -> String {
+        let conf = tempfile::tempdir().unwrap();
+        std::fs::write(conf.path().join("core-site.xml"), "<configuration/>").unwrap();
+        let install = Install::at(Framework::Hadoop, conf.path());
+        let mut site = Site::of(&install, Service::Hdfs, &mut Findings::default());
+        for (name, value) in settings.split_whitespace().filter_map(|setting| setting.split_once('=')) {
+            site.replace(name, value);
+        }
+        name_node_options(&site, &install)
+    }
+
+    #[test]
+    fn the_advice_names_every_name_node_as_it_can_be_reached() {
+        assert_eq!(options(""), "--namenode http://localhost:9870");
+        let secure = "dfs.http.policy=https_only hadoop.security.authentication=kerberos
+            dfs.namenode.http-address=m:1 dfs.namenode.https-address=m:2";
+        assert_eq!(options(secure), "--namenode https://m:2 --namenode-keytab FILE");
+        let federated = "dfs.nameservices=a,b dfs.ha.namenodes.a=x,y dfs.namenode.http-address.a.x=x:1
+            dfs.namenode.http-address.a.y=y:1 dfs.namenode.http-address.b=z:1";
+        assert_eq!(options(federated), "--namenode http://x:1 --namenode http://y:1 --namenode http://z:1");
     }
 }
