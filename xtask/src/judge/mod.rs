@@ -7,6 +7,7 @@ pub mod coflows;
 mod hdfs;
 pub mod history;
 mod pairing;
+mod pools;
 mod reader;
 pub mod report;
 mod score;

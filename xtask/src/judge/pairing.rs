@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 
 use super::history::{Forecast, History, Version};
+use super::pools::Pools;
 use super::{Subject, WireFlow};
 
 // The reasons for setting a flow apart, in the words of the report.
@@ -52,10 +53,14 @@ pub fn pair(mut wire: Vec<WireFlow>, history: &History) -> Vec<Judged> {
     // gets the forecast, and the others are refetches.
     wire.sort_by_key(|flow| (!flow.is_whole, flow.first_us));
 
+    let lookalikes = |flow: &WireFlow| history.last().filter(|row| describes(row, flow)).collect();
+    let pools = Pools::of(&wire, lookalikes);
     let mut taken_ids = BTreeSet::new();
     let mut judged = Vec::new();
     for flow in &wire {
-        let pairing = find_forecast(flow, history, &taken_ids);
+        let mut candidates = lookalikes(flow);
+        candidates.retain(|row| pools.agree(row, flow));
+        let pairing = find_forecast(flow, candidates, &taken_ids);
         if let Pairing::Paired(row) = pairing {
             taken_ids.insert(row.id.as_str());
         }
@@ -71,8 +76,7 @@ pub fn pair(mut wire: Vec<WireFlow>, history: &History) -> Vec<Judged> {
 
 /// Several forecasts can describe one flow, as when a map reads two ranges of a block. The flow then takes the free
 /// one whose observed bytes are nearest to its own. One that nothing observed comes last.
-fn find_forecast<'a>(flow: &WireFlow, history: &'a History, taken_ids: &BTreeSet<&str>) -> Pairing<'a> {
-    let candidates: Vec<&Forecast> = history.last().filter(|row| describes(row, flow)).collect();
+fn find_forecast<'a>(flow: &WireFlow, candidates: Vec<&'a Forecast>, taken_ids: &BTreeSet<&str>) -> Pairing<'a> {
     if candidates.is_empty() {
         return Pairing::NeverForecast;
     }
@@ -303,6 +307,34 @@ mod tests {
         let ids: Vec<_> = judged.iter().map(|flow| flow.row.as_ref().map(|row| row.id.as_str())).collect();
         assert_eq!(ids, [Some("near"), Some("far"), Some("blind"), None]);
         assert_eq!(judged[3].apart, Some(REFETCHED));
+    }
+
+    #[test]
+    fn a_forecast_for_the_same_block_id_in_another_pool_is_not_the_flows() {
+        let export = |id: &str, block: i64, bytes| Forecast {
+            kind: "export".into(),
+            dst: Some(block_name(block)),
+            observed_bytes: Some(bytes),
+            ..import(id)
+        };
+        let write = |pool: &str, block, bytes| WireFlow {
+            subject: Subject::Write { block, client: MAP.into() },
+            pool: Some(pool.into()),
+            bytes,
+            ..read(MAP, true)
+        };
+        let rows = [
+            export("blk_7~1/2", 7, 60),
+            export("blk_7/2", 7, 70),
+            export("blk_8/2", 8, 80),
+            // The controller has put this block in the wrong pool.
+            export("blk_9/2", 9, 90),
+        ];
+        let wire = vec![write("B", 7, 60), write("A", 7, 70), write("A", 8, 80), write("B", 9, 90)];
+        let judged = pair(wire, &history_of(rows));
+        let ids: Vec<_> = judged.iter().map(|flow| flow.row.as_ref().map(|row| row.id.as_str())).collect();
+        assert_eq!(ids, [Some("blk_7~1/2"), Some("blk_7/2"), Some("blk_8/2"), None, Some("blk_9/2")]);
+        assert!(judged[3].apart.is_none() && judged[4].wire.is_none());
     }
 
     #[test]
