@@ -15,7 +15,7 @@ use crate::activity::{Source, What};
 use crate::discovery::{self, Findings, Folder, Role, Search};
 use crate::files::Root;
 use crate::frameworks;
-use crate::locator::{Locator, Probe};
+use crate::locator::name_nodes::{NameNodes, Probe};
 use crate::probes::Probes;
 
 const OFFSET: u64 = 3;
@@ -25,10 +25,10 @@ pub fn run(search: &Search, out: &mut impl Write) -> Result<()> {
     run_all(search, None, out)
 }
 
-/// Also tries the NameNodes that `locator` would ask.
-pub fn run_all(search: &Search, locator: Option<Box<dyn Locator>>, out: &mut impl Write) -> Result<()> {
+/// Also tries the NameNodes that `run` would ask.
+pub fn run_all(search: &Search, name_nodes: Option<NameNodes>, out: &mut impl Write) -> Result<()> {
     let mut faults = folders(search, out)?;
-    for Probe { url, outcome } in locator.map(|mut locator| locator.probe()).unwrap_or_default() {
+    for Probe { url, outcome } in name_nodes.map(|mut all| all.probe()).unwrap_or_default() {
         match outcome {
             Ok(()) => writeln!(out, "ok      {url} lets us ask for blocks")?,
             Err(error) => {

@@ -118,6 +118,8 @@ pub struct Config {
     pub(crate) mark: Vec<String>,
     pub(crate) metrics: SocketAddr,
     pub(crate) ring_bytes: u32,
+    /// These are all the NameNodes that `locator` asks, for probing them.
+    pub(crate) name_nodes: Option<NameNodes>,
     pub(crate) locator: Option<Box<dyn Locator>>,
 }
 
@@ -156,25 +158,22 @@ impl RunOptions {
         Ok(Search { watch, is_discovering, hadoop_conf, spark_conf })
     }
 
-    /// Gives what will locate blocks, if anything is to. It has asked nobody yet.
-    pub fn locator(&self) -> Result<Option<Box<dyn Locator>>> {
+    /// Gives all the NameNodes that are named, if any is. None has been asked yet.
+    pub fn name_nodes(&self) -> Result<Option<NameNodes>> {
         let file: Self = from_file(self.config.as_deref())?;
         let security = self.security(&file)?;
         let urls = either(self.namenode.clone(), file.namenode);
-        let folders = either(self.namespace_dir.clone(), file.namespace_dir);
-        match (urls.is_empty(), folders.is_empty()) {
-            (true, true) => Ok(None),
-            (false, true) => {
-                let user = self.namenode_user.clone().or(file.namenode_user).unwrap_or_else(|| "hdfs".to_owned());
-                Ok(Some(Box::new(NameNodes::secured(urls, &user, security)?)))
-            }
-            (true, false) => {
-                let budget = self.namespace_mib.or(file.namespace_mib).unwrap_or(NAMESPACE_MIB) as usize * (1 << 20);
-                let paths = either(self.namespace_path.clone(), file.namespace_path);
-                Ok(Some(Box::new(Namespace::new(folders, &paths, budget)?)))
-            }
-            (false, false) => bail!("give --namenode or --namespace-dir, not both"),
+        let is_any_https = urls.iter().any(|url| url.starts_with("https://"));
+        ensure!(
+            is_any_https || security.ca.is_none(),
+            "--namenode-ca is given, but no --namenode begins with https://"
+        );
+        ensure!(!urls.is_empty() || security.kerberos.is_none(), "a Kerberos login is given, but no --namenode");
+        if urls.is_empty() {
+            return Ok(None);
         }
+        let user = self.namenode_user.clone().or(file.namenode_user).unwrap_or_else(|| "hdfs".to_owned());
+        NameNodes::secured(urls, &user, security).map(Some)
     }
 
     fn security(&self, file: &Self) -> Result<Security> {
@@ -202,7 +201,7 @@ impl RunOptions {
     }
 
     pub fn resolve(self) -> Result<Config> {
-        let locator = self.locator()?;
+        let name_nodes = self.name_nodes()?;
         let (search, file): (_, Self) = (self.search()?, from_file(self.config.as_deref())?);
         let (controllers, tls) = (either(self.controller, file.controller), self.tls.or(file.tls).load()?);
         ensure!(!controllers.is_empty(), "name the controller with --controller URL");
@@ -223,7 +222,18 @@ impl RunOptions {
         ensure!((4..=1 << 20).contains(&ring_kib), "--ring-kib {ring_kib}: expected 4 to 1048576");
         let (backend, mark) = (self.backend.or(file.backend).unwrap_or(Backend::Auto), either(self.mark, file.mark));
         ensure!(mark.is_empty() || backend != Backend::Inotify, "--mark needs eBPF, and --backend is inotify");
+        let folders = either(self.namespace_dir, file.namespace_dir);
+        let locator: Option<Box<dyn Locator>> = match (&name_nodes, folders.is_empty()) {
+            (None, true) => None,
+            (Some(all), true) => Some(Box::new(all.clone())),
+            (None, false) => {
+                let budget = self.namespace_mib.or(file.namespace_mib).unwrap_or(NAMESPACE_MIB) as usize * (1 << 20);
+                Some(Box::new(Namespace::new(folders, &either(self.namespace_path, file.namespace_path), budget)?))
+            }
+            (Some(_), false) => bail!("give --namenode or --namespace-dir, not both"),
+        };
         Ok(Config {
+            name_nodes,
             locator,
             controllers,
             tls,

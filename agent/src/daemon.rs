@@ -52,8 +52,16 @@ pub async fn run(config: Config) -> Result<()> {
         journal::BUDGET,
         Arc::clone(&metrics),
     ));
-    let lookups =
-        config.locator.map(|one| locator::spawn(one, Arc::clone(&journal), metrics.shut_out.clone())).transpose()?;
+    let has_lookup_failed = Arc::default();
+    if let Some(name_nodes) = config.name_nodes {
+        locator::access::spawn(
+            name_nodes,
+            Arc::clone(&has_lookup_failed),
+            Arc::clone(&journal),
+            metrics.shut_out.clone(),
+        )?;
+    }
+    let lookups = config.locator.map(|one| locator::spawn(one, has_lookup_failed, Arc::clone(&journal))).transpose()?;
     // Two optimizers would fight over the marks, so only the first controller sets them.
     let mut follower = (!opener.mark.is_empty()).then(|| Arc::clone(&opener.follower));
     let interfaces = Arc::new(config.interfaces);

@@ -1,51 +1,73 @@
 //! Keeps watch on whether the NameNodes let us in, so that a refusal shows before any job needs them.
+//!
+//! It has a thread of its own, so no lookup waits for a NameNode that it does not need.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
-use hadoopwatch_proto::{Problem, stage};
+use anyhow::Result;
+use hadoopwatch_proto::{Fact, Problem, stage};
+use prometheus::IntGauge;
 
-use super::Probe;
 use super::client::Refusal;
+use super::name_nodes::{NameNodes, Probe};
+use crate::clock::now_us;
+use crate::journal::Journal;
+use crate::provenance;
 
-/// These are the times between two probes, while every NameNode answers and while one does not.
+/// These are the times between two probes, while everything works and while something does not.
 const WHILE_WELL: Duration = Duration::from_secs(60);
 const WHILE_ILL: Duration = Duration::from_secs(10);
 /// `status` shows only a host's latest problem, so one that lasts is said again this often.
 const REPEAT: Duration = Duration::from_secs(60);
 
-pub(super) struct Access {
-    /// The next probe is due at this time.
-    pub due: Instant,
+/// `has_lookup_failed` tells of the latest lookup. `shut_out` is kept at 1 while a NameNode counts as lacking.
+pub(crate) fn spawn(
+    mut name_nodes: NameNodes,
+    has_lookup_failed: Arc<AtomicBool>,
+    journal: Arc<Journal>,
+    shut_out: IntGauge,
+) -> Result<()> {
+    std::thread::Builder::new().name("access".to_owned()).spawn(move || {
+        let mut access = Access::default();
+        let mut due = Instant::now();
+        loop {
+            if due <= Instant::now() || has_lookup_failed.load(Ordering::Relaxed) {
+                let probes = name_nodes.probe();
+                if probes.iter().all(|probe| probe.outcome.is_ok()) {
+                    // Any failure was one file's, or is over.
+                    has_lookup_failed.store(false, Ordering::Relaxed);
+                    due = Instant::now() + WHILE_WELL;
+                } else {
+                    due = Instant::now();
+                }
+                for problem in access.update(probes, has_lookup_failed.load(Ordering::Relaxed), Instant::now()) {
+                    journal.append_from(now_us(), Some(provenance::of_agent()), Fact::Problem(problem));
+                }
+                shut_out.set(access.is_lacking.into());
+            }
+            std::thread::sleep(WHILE_ILL);
+        }
+    })?;
+    Ok(())
+}
+
+#[derive(Default)]
+struct Access {
     /// Blocks cannot be located, or could not after a failover.
-    pub is_lacking: bool,
-    /// A lookup has failed since every NameNode last answered.
-    has_lookup_failed: bool,
+    is_lacking: bool,
     /// This has what was last said of each NameNode that fails, and when.
     said: BTreeMap<String, (String, Instant)>,
 }
 
 impl Access {
-    pub fn new(now: Instant) -> Self {
-        Self { due: now, is_lacking: false, has_lookup_failed: false, said: BTreeMap::new() }
-    }
-
-    /// The first failure after a good spell brings the probe forward, to learn whether it was only that file's.
-    pub fn note_failed_lookup(&mut self, now: Instant) {
-        if !self.has_lookup_failed {
-            self.due = self.due.min(now + Duration::from_secs(1));
-        }
-        self.has_lookup_failed = true;
-    }
-
     /// Takes the outcome of a probe of each NameNode, and gives the problems to report.
     ///
-    /// A refusal always counts. A NameNode that is down counts only once a lookup has failed, since the agent may start
+    /// A refusal always counts. A NameNode that is down counts only if a lookup has failed, since the agent may start
     /// before it, and one of a pair may be stopped.
-    pub fn update(&mut self, probes: Vec<Probe>, now: Instant) -> Vec<Problem> {
-        let is_well = probes.iter().all(|probe| probe.outcome.is_ok());
-        self.due = now + if is_well { WHILE_WELL } else { WHILE_ILL };
-        self.has_lookup_failed &= !is_well;
+    fn update(&mut self, probes: Vec<Probe>, has_lookup_failed: bool, now: Instant) -> Vec<Problem> {
         self.is_lacking = false;
         let mut problems = Vec::new();
         for Probe { url, outcome } in probes {
@@ -53,9 +75,9 @@ impl Access {
                 self.said.remove(&url);
                 continue;
             };
-            let counts = error.is::<Refusal>() || self.has_lookup_failed;
+            let counts = error.is::<Refusal>() || has_lookup_failed;
             self.is_lacking |= counts;
-            let cause = format!("cannot locate blocks{}: {error:#}", if counts { "" } else { " yet" });
+            let cause = format!("{}: {error:#}", if counts { "cannot locate blocks" } else { "it does not answer" });
             let is_said = |(said, time): &(String, Instant)| *said == cause && (!counts || now < *time + REPEAT);
             if self.said.get(&url).is_some_and(is_said) {
                 continue;
@@ -68,11 +90,6 @@ impl Access {
             }
         }
         problems
-    }
-
-    /// A lookup has worked, so a NameNode that is down is one that we can do without.
-    pub fn note_good_lookup(&mut self) {
-        self.has_lookup_failed = false;
     }
 }
 
@@ -88,18 +105,16 @@ mod tests {
     #[test]
     fn a_name_node_that_is_down_counts_from_a_failed_lookup_until_it_is_back() {
         let start = Instant::now();
-        let mut access = Access::new(start);
-        assert!(access.update(probe(false), start).is_empty());
+        let mut access = Access::default();
+        assert!(access.update(probe(false), false, start).is_empty());
         assert!(!access.is_lacking);
 
-        access.note_failed_lookup(start);
-        assert!(access.due < start + WHILE_ILL);
-        assert_eq!(access.update(probe(false), start).len(), 1);
-        assert!(access.update(probe(false), start + WHILE_ILL).is_empty());
+        assert_eq!(access.update(probe(false), true, start).len(), 1);
+        assert!(access.update(probe(false), true, start + WHILE_ILL).is_empty());
         assert!(access.is_lacking);
-        assert_eq!(access.update(probe(false), start + REPEAT).len(), 1);
+        assert_eq!(access.update(probe(false), true, start + REPEAT).len(), 1);
 
-        assert!(access.update(probe(true), start + REPEAT).is_empty());
+        assert!(access.update(probe(true), true, start + REPEAT).is_empty());
         assert!(!access.is_lacking);
     }
 }

@@ -23,13 +23,14 @@ const REFUSAL_STANDS: Duration = Duration::from_secs(5);
 pub(crate) struct Refusal(String);
 
 /// How we trust a NameNode, and how it trusts us.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Security {
     /// This PEM file has the authorities to trust, in place of the system's.
     pub ca: Option<PathBuf>,
     pub kerberos: Option<Kerberos>,
 }
 
+#[derive(Clone)]
 pub(super) struct Client {
     http: ureq::Agent,
     security: Security,
@@ -48,10 +49,6 @@ impl Client {
             );
             is_any_https |= scheme.as_deref() == Some("https");
         }
-        ensure!(
-            is_any_https || security.ca.is_none(),
-            "--namenode-ca is given, but no --namenode begins with https://"
-        );
         let roots = match &security.ca {
             Some(file) => roots_in(file).with_context(|| format!("--namenode-ca {}", file.display()))?,
             None if is_any_https => roots_of_system(),

@@ -2,21 +2,28 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use hadoopwatch_proto::{LocatedBlock, Rack};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 
 use super::client::{Client, Security};
-use super::{Located, Locator, Probe};
+use super::{Located, Locator};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.');
 
 /// The NameNodes of one namespace. The one that answered last is asked first.
+#[derive(Clone)]
 pub struct NameNodes {
     urls: Vec<String>,
     user: String,
     client: Client,
+}
+
+/// Whether one NameNode lets us ask.
+pub(crate) struct Probe {
+    pub url: String,
+    pub outcome: Result<()>,
 }
 
 #[derive(Deserialize)]
@@ -62,6 +69,16 @@ impl NameNodes {
         Ok(Self { urls, user: utf8_percent_encode(user, ESCAPED).to_string(), client })
     }
 
+    /// Tries each NameNode. Any answer but a refusal will do.
+    pub(crate) fn probe(&mut self) -> Vec<Probe> {
+        let mut probes = Vec::new();
+        for url in self.urls.clone() {
+            let outcome = self.webhdfs(&url, "/", "GETFILESTATUS").map(drop);
+            probes.push(Probe { url, outcome });
+        }
+        probes
+    }
+
     /// With Kerberos the ticket says who we are, and Hadoop 2 refuses a `user.name` that differs.
     fn webhdfs(&mut self, url: &str, path: &str, operation: &str) -> Result<(u16, String)> {
         let user = if self.client.has_kerberos() { String::new() } else { format!("&user.name={}", self.user) };
@@ -89,14 +106,9 @@ impl NameNodes {
 }
 
 impl Locator for NameNodes {
-    /// A NameNode starts its WebHDFS on the first request, which takes seconds. Any answer but a refusal will do.
-    fn probe(&mut self) -> Vec<Probe> {
-        let mut probes = Vec::new();
-        for url in self.urls.clone() {
-            let outcome = self.webhdfs(&url, "/", "GETFILESTATUS").map(drop);
-            probes.push(Probe { url, outcome });
-        }
-        probes
+    /// A NameNode starts its WebHDFS on the first request, which takes seconds, and the first ticket takes time too.
+    fn prepare(&mut self) -> Result<()> {
+        self.probe().into_iter().try_for_each(|probe| probe.outcome.context(probe.url))
     }
 
     fn locate(&mut self, path: &str) -> Result<Located> {

@@ -6,6 +6,7 @@ use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 
+use hadoopwatch_agent::locator::Locator;
 use hadoopwatch_tests::daemons::{Daemon, eventually};
 use tempfile::TempDir;
 use xtask::lab::realm::{PROGRAMS, READY, Realm};

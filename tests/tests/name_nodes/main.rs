@@ -10,7 +10,7 @@ use std::process::Command;
 
 use clap::Parser;
 use hadoopwatch_agent::config::RunOptions;
-use hadoopwatch_agent::locator::Locator;
+use hadoopwatch_agent::locator::{Locator, NameNodes};
 use hadoopwatch_tests::daemons::binary;
 
 #[derive(Parser)]
@@ -20,9 +20,9 @@ struct Line {
 }
 
 /// Makes the locator that `run` would with these options.
-fn locator(options: &str) -> anyhow::Result<Box<dyn Locator>> {
+fn locator(options: &str) -> anyhow::Result<NameNodes> {
     let line = Line::parse_from(["run"].into_iter().chain(options.split_whitespace()));
-    Ok(line.options.locator()?.unwrap())
+    Ok(line.options.name_nodes()?.unwrap())
 }
 
 /// Gives the id of the one block of a file, or why it was not found.

@@ -24,6 +24,7 @@ use self::ticket::{Credential, Principal};
 const MARGIN: SignedDuration = SignedDuration::from_mins(5);
 
 /// Where our identity comes from. The file is read for each new ticket, so it may be replaced while we run.
+#[derive(Clone)]
 pub(crate) enum Login {
     /// Without a `principal`, the keytab's first is taken.
     Keytab { file: PathBuf, principal: Option<String> },
@@ -31,6 +32,7 @@ pub(crate) enum Login {
     Cache(PathBuf),
 }
 
+#[derive(Clone)]
 pub(crate) struct Kerberos {
     login: Login,
     /// If there are none, krb5.conf names them.

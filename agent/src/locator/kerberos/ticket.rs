@@ -52,6 +52,7 @@ impl Key {
 }
 
 /// A ticket, with the session key that proves it to be ours.
+#[derive(Clone)]
 pub struct Credential {
     pub client: Principal,
     pub ticket: Ticket,
