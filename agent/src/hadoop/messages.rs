@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use hadoopwatch_proto::Fact;
 
 use super::daemon::Daemon;
+use super::hops::Hops;
 use super::ids::{self, AttemptId};
 use super::{application_master, data_node, name_node, resource_manager, task, trackers};
 use crate::messages::{NotUnderstood, Table};
@@ -61,7 +62,7 @@ pub struct Log {
     pub(super) line: u32,
     /// The job whose master has started, and has not logged its queue yet.
     pub(super) job_without_queue: Option<String>,
-    pub(super) hops: data_node::Hops,
+    pub(super) hops: Hops,
 }
 
 impl Log {
@@ -75,7 +76,7 @@ impl Log {
             attempt: AttemptId::in_path(path),
             line: 0,
             job_without_queue: None,
-            hops: data_node::Hops::default(),
+            hops: Hops::default(),
         }
     }
 
@@ -101,6 +102,7 @@ pub(super) fn job(id: &str, about: hadoopwatch_proto::Job) -> Option<Vec<Fact>> 
 
 #[cfg(test)]
 mod tests {
+    use hadoopwatch_proto::Progress;
     use proptest::prelude::*;
 
     use super::*;
@@ -140,7 +142,50 @@ mod tests {
         }
     }
 
-    /// One line for each message, in the shape that Hadoop logs it.
+    /// The jobs that one line of a daemon's log speaks of, each with its state.
+    fn states(file_name: &str, line: &str) -> Vec<(String, Progress)> {
+        let mut states = Vec::new();
+        for fact in Log::at(Path::new(file_name), None, false).parse(line.as_bytes()).unwrap() {
+            let Fact::Job(job) = fact else { panic!("{fact:?}") };
+            states.push((job.job.clone(), job.state()));
+        }
+        states
+    }
+
+    #[test]
+    fn a_job_trackers_failed_job_is_told_from_a_killed_one() {
+        for (message, state) in [
+            ("JobInProgress: Aborting job job_201103040506_0042", Progress::Failed),
+            ("JobTracker: Failing job job_201103040506_0042", Progress::Failed),
+            ("JobInProgress: Killing job 'job_201103040506_0042'", Progress::Killed),
+        ] {
+            let line = format!("2011-03-04 06:00:00,000 INFO org.apache.hadoop.mapred.{message}");
+            assert_eq!(states("hadoop-me-jobtracker-m.log", &line), [("job_201103040506_0042".to_owned(), state)]);
+        }
+        let sparks = "31/07/09 08:00:00 ERROR SparkHadoopWriter: Aborting job job_20310709080000_0006.";
+        assert_eq!(states("driver.log", sparks), []);
+    }
+
+    #[test]
+    fn a_summary_is_read_in_every_release_and_in_the_file_that_ambari_gives_it() {
+        let start = concat!(
+            "2031-07-09 08:00:00,000 INFO resourcemanager.RMAppManager$ApplicationSummary: appId=application_19_0042,",
+            "name=tolls,user=ann,queue=night,state=FINISHED,trackingUrl=http://m:8088/proxy/application_19_0042/",
+            "jobhistory/job/job_19_0042,appMasterHost=w1,startTime=1,finishTime=2,finalStatus=FAILED"
+        );
+        let typed =
+            r",memorySeconds=9,vcoreSeconds=1,preemptedResources=<memory:0\, vCores:0>,applicationType=MAPREDUCE";
+        let tagged = r",resourceSeconds=9 MB-seconds\, 1 vcore-seconds,applicationTags=,diagnostics=a\nstate\=KILLED";
+        for (release, rest) in [("2.6", String::new()), ("2.7", typed.to_owned()), ("3.1", format!("{typed}{tagged}"))]
+        {
+            for file_name in ["yarn-yarn-resourcemanager-m.log", "hadoop-mapreduce.jobsummary.log"] {
+                let states = states(file_name, &format!("{start}{rest}"));
+                assert_eq!(states, [("job_19_0042".to_owned(), Progress::Failed)], "{release}");
+            }
+        }
+    }
+
+    /// One line for each message, after any that it leans on, in the shape that Hadoop logs it.
     const SAMPLES: &[&str] = &[
         "Created MRAppMaster for application appattempt_17_#_000001",
         "Input size for job job_17_0002 = 4000. Number of splits = #",
@@ -167,6 +212,8 @@ mod tests {
         "Received BP-1-10.0.0.9-2:blk_7_1001 size # from /10.0.0.1:40000",
         "Received BP-1-10.0.0.9-2:blk_#_1001 on volume /d size 512 from /10.0.0.1:40000",
         "Received block blk_7 of size # from /10.0.0.1",
+        "Receiving BP-1-10.0.0.9-2:blk_7_1001 src: /10.0.0.1:40000 dest: /10.0.0.2:9866\n\
+         Appending to FinalizedReplica, blk_7_1001, FINALIZED\n  getNumBytes()     = #",
         "src: /10.0.0.1:40000, dest: /10.0.0.2:9866, bytes: #, op: HDFS_WRITE, \
          cliID: DFSClient_attempt_17_0002_r_000001_0_5_1, offset: 0, srvID: a, blockid: BP-1-10.0.0.9-2:blk_7_1001",
         "src: /10.0.0.2:50010, dest: /10.0.0.1:40000, bytes: 516, op: HDFS_READ, cliID: DFSClient_5, offset: #, \
@@ -181,13 +228,18 @@ mod tests {
         "Too many fetch-failures for output of task: attempt_17_0002_m_#_0 ... killing it",
         "Job job_17_# has completed successfully.",
         "Killing job 'job_17_#'",
+        "Aborting job job_17_#",
+        "Failing job job_17_#",
         "src: 10.0.0.1:50060, dest: 10.0.0.2:40000, bytes: #, op: MAPRED_SHUFFLE, cliID: attempt_17_0002_m_000002_0",
     ];
 
     /// Leaves out the line's checksum, which any change to the line changes.
-    fn parse_sample(line: &str) -> Outcome {
+    fn parse_sample(lines: &str) -> Outcome {
         let mut log = Log::at(Path::new("syslog"), Some("job_17_0002"), false);
-        let mut facts = log.parse(line.as_bytes()).map_err(|error| error.to_string())?;
+        let mut facts = Vec::new();
+        for line in lines.lines() {
+            facts.extend(log.parse(line.as_bytes()).map_err(|error| error.to_string())?);
+        }
         for fact in &mut facts {
             match fact {
                 Fact::LoggedFetch(fetch) => fetch.line = 0,

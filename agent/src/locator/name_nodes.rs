@@ -12,7 +12,7 @@ use super::{Located, Locator};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.');
 
-/// The NameNodes of one namespace. The one that answered last is asked first.
+/// Some NameNodes. For a lookup they must be of one namespace, and the one that answered last is asked first.
 #[derive(Clone)]
 pub struct NameNodes {
     urls: Vec<String>,
@@ -48,6 +48,8 @@ struct Entry {
 #[serde(rename_all = "camelCase")]
 struct Block {
     block_id: i64,
+    /// Hadoop 1 has no pools.
+    block_pool_id: Option<String>,
     num_bytes: u64,
 }
 
@@ -67,6 +69,11 @@ impl NameNodes {
     pub(crate) fn secured(urls: Vec<String>, user: &str, security: Security) -> Result<Self> {
         let client = Client::new(urls.iter().map(String::as_str), security)?;
         Ok(Self { urls, user: utf8_percent_encode(user, ESCAPED).to_string(), client })
+    }
+
+    /// Gives some of the NameNodes, to be asked in the same way.
+    pub(crate) fn only(&self, urls: &[String]) -> Self {
+        Self { urls: urls.to_vec(), ..self.clone() }
     }
 
     /// Tries each NameNode. Any answer but a refusal will do.
@@ -134,7 +141,12 @@ pub fn from_json(body: &str) -> Result<Located> {
     for Entry { block, locations } in answer.file.located_blocks {
         let replicas = locations.iter().map(|location| host(&location.name)).collect();
         racks.extend(locations.into_iter().map(|location| (host(&location.name), location.network_location)));
-        blocks.push(LocatedBlock { block: block.block_id, bytes: block.num_bytes, replicas });
+        blocks.push(LocatedBlock {
+            block: block.block_id,
+            pool: block.block_pool_id,
+            bytes: block.num_bytes,
+            replicas,
+        });
     }
     Ok(Located { blocks, racks: racks.into_iter().map(|(host, rack)| Rack { host, rack }).collect() })
 }
@@ -144,7 +156,7 @@ pub fn from_fsck(line: &str) -> Option<LocatedBlock> {
     let block = line.split_once(". blk_")?.1.split('_').next()?.parse().ok()?;
     let bytes = line.split_once(" len=")?.1.split(' ').next()?.parse().ok()?;
     let replicas = line.split_once('[').map(|(_, list)| list.trim_end_matches(']').split(", ").map(host).collect());
-    Some(LocatedBlock { block, bytes, replicas: replicas.unwrap_or_default() })
+    Some(LocatedBlock { block, pool: None, bytes, replicas: replicas.unwrap_or_default() })
 }
 
 fn host(address: &str) -> String {
