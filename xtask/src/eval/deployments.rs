@@ -65,7 +65,7 @@ const FIGURES: [Figure; 8] = [
 
 pub fn run(build: &Build, folder: &Path) -> Result<()> {
     let mut runs = Vec::new();
-    let mut checked = Ok(());
+    let mut faults = Vec::new();
     for deployment in [Deployment::Plain, Deployment::Secure, Deployment::Vendor] {
         let mut lab = Lab::start(&Plan { deployment, build: build.clone(), ..Plan::default() })?;
         // With security on, Hadoop's shuffle handler needs libhadoop, which Maven Central does not carry.
@@ -77,7 +77,9 @@ pub fn run(build: &Build, folder: &Path) -> Result<()> {
             runs.push(measure(&mut lab, deployment, workload)?);
         }
         fs::copy(lab.recording(), target().join(format!("{deployment}.jsonl")))?;
-        checked = checked.and(demo::check_agents(&lab)).and(check_folders(&lab));
+        for outcome in [demo::check_agents(&lab), check_folders(&lab)] {
+            faults.extend(outcome.err().map(|error| format!("in the {deployment} lab, {error:#}")));
+        }
     }
     let lines: Vec<String> = runs.iter().map(serde_json::to_string).collect::<Result<_, _>>()?;
     fs::write(folder.join("deployments.jsonl"), lines.join("\n") + "\n")?;
@@ -86,7 +88,8 @@ pub fn run(build: &Build, folder: &Path) -> Result<()> {
     let of_vendor = || runs.iter().filter(|run| run.deployment == Deployment::Vendor.to_string());
     ensure!(of_vendor().all(|run| run.rotations > 0), "no log rotated during one of the vendor's jobs");
     ensure!(of_vendor().any(|run| run.colliding_ids > 0), "no block ids collided in the vendor's lab");
-    checked
+    ensure!(faults.is_empty(), faults.join("\n"));
+    Ok(())
 }
 
 fn measure(lab: &mut Lab, deployment: Deployment, workload: &Workload) -> Result<Run> {

@@ -202,3 +202,45 @@ fn timestamp(time: &KerberosTime) -> Option<Timestamp> {
     let utc = jiff::civil::DateTime::new(time.year().cast_signed(), month, day, hour, minute, second, 0).ok()?;
     Offset::UTC.to_timestamp(utc).ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use picky_krb::messages::KrbErrorInner;
+
+    use super::*;
+
+    fn read(reply: &[u8]) -> Result<Reply> {
+        read_reply(reply, &Key::new(AES_128, &[1; 16]).unwrap(), 3, 1)
+    }
+
+    /// A KDC's errors are not signed, so anything may arrive.
+    #[test]
+    fn an_error_with_any_one_byte_changed_or_cut_short_grants_nothing() {
+        let service = Principal { names: vec!["krbtgt".to_owned()], realm: "LAB".to_owned() };
+        let error = KrbError::from(KrbErrorInner {
+            pvno: integer(VERSION).into(),
+            msg_type: integer(30_u8).into(),
+            ctime: Optional(None),
+            cusec: Optional(None),
+            stime: time(Timestamp::UNIX_EPOCH).unwrap().into(),
+            susec: integer(1_u8).into(),
+            error_code: 37.into(),
+            crealm: Optional(None),
+            cname: Optional(None),
+            realm: text("LAB").unwrap().into(),
+            sname: name(&service, NT_SRV_INST).unwrap().into(),
+            e_text: Optional(None),
+            e_data: Optional(None),
+        });
+        let whole = to_vec(&error).unwrap();
+        assert!(matches!(read(&whole), Ok(Reply::Refused(37))));
+        for at in 0..whole.len() {
+            assert!(read(&whole[..at]).is_err());
+            for byte in 0..=u8::MAX {
+                let mut damaged = whole.clone();
+                damaged[at] = byte;
+                assert!(!matches!(read(&damaged), Ok(Reply::Granted(_))));
+            }
+        }
+    }
+}
