@@ -16,6 +16,7 @@ use crate::discovery::{self, Findings, Folder, Role, Search};
 use crate::files::{Line, Root, Tail};
 use crate::frameworks::{self, Class, Frameworks, Log};
 use crate::hadoop::Unreadable;
+use crate::locator::name_nodes::{NameNodes, Probe};
 use crate::probes::Probes;
 use crate::walk::walk;
 use crate::watcher::HISTORY_BYTES;
@@ -24,7 +25,21 @@ const OFFSET: u64 = 3;
 const BYTES: usize = 4;
 
 pub fn run(search: &Search, out: &mut impl Write) -> Result<()> {
-    let faults = folders(search, out)?;
+    run_all(search, None, out)
+}
+
+/// Also tries the NameNodes that `run` would ask.
+pub fn run_all(search: &Search, name_nodes: Option<NameNodes>, out: &mut impl Write) -> Result<()> {
+    let mut faults = folders(search, out)?;
+    for Probe { url, outcome } in name_nodes.map(|mut all| all.probe()).unwrap_or_default() {
+        match outcome {
+            Ok(()) => writeln!(out, "ok      {url} lets us ask for blocks")?,
+            Err(error) => {
+                writeln!(out, "bad     {url}: {error:#}")?;
+                faults += 1;
+            }
+        }
+    }
     probes(out)?;
     ensure!(faults == 0, "mend what is marked `bad`");
     Ok(())

@@ -13,7 +13,7 @@ use crate::backend::Backend;
 use crate::discovery::Search;
 use crate::identity::Identity;
 use crate::interfaces::Interfaces;
-use crate::locator::{NameNodes, Services, Source};
+use crate::locator::{Kerberos, Login, NameNodes, Security, Services, Source};
 use crate::namespace::Namespace;
 
 const METRICS: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 9752);
@@ -75,6 +75,21 @@ pub struct RunOptions {
     /// The HDFS user to ask as [default: hdfs]
     #[arg(long, value_name = "NAME")]
     namenode_user: Option<String>,
+    /// A PEM file with the authorities that sign the NameNodes' certificates [default: the system's]
+    #[arg(long, value_name = "FILE")]
+    namenode_ca: Option<PathBuf>,
+    /// Log in to the NameNodes with Kerberos, with a key from this keytab
+    #[arg(long, value_name = "FILE")]
+    namenode_keytab: Option<PathBuf>,
+    /// Whose key to take from the keytab [default: its first principal]
+    #[arg(long, value_name = "NAME")]
+    namenode_principal: Option<String>,
+    /// Log in with the ticket in this file instead, which kinit keeps fresh
+    #[arg(long, value_name = "FILE")]
+    namenode_ticket_cache: Option<PathBuf>,
+    /// A KDC of that login's realm; may be repeated [default: those in $KRB5_CONFIG or /etc/krb5.conf]
+    #[arg(long, value_name = "HOST[:PORT]")]
+    namenode_kdc: Vec<String>,
     /// Locate jobs' input from the fsimage and edits in this folder instead; may be repeated
     #[arg(long, value_name = "[NAME=]DIR")]
     namespace_dir: Vec<String>,
@@ -106,6 +121,8 @@ pub struct Config {
     pub(crate) mark: Vec<String>,
     pub(crate) metrics: SocketAddr,
     pub(crate) ring_bytes: u32,
+    /// These are all the NameNodes that `locator` asks, for probing them.
+    pub(crate) name_nodes: Option<NameNodes>,
     pub(crate) locator: Option<Services>,
 }
 
@@ -144,7 +161,51 @@ impl RunOptions {
         Ok(Search { watch, is_discovering, hadoop_conf, spark_conf })
     }
 
+    /// Gives all the NameNodes that are named, if any is. None has been asked yet.
+    pub fn name_nodes(&self) -> Result<Option<NameNodes>> {
+        let file: Self = from_file(self.config.as_deref())?;
+        let security = self.security(&file)?;
+        let entries = either(self.namenode.clone(), file.namenode);
+        let urls: Vec<String> = entries.iter().flat_map(|entry| Source::parse(entry).places).collect();
+        let is_any_https = urls.iter().any(|url| url.starts_with("https://"));
+        ensure!(
+            is_any_https || security.ca.is_none(),
+            "--namenode-ca is given, but no --namenode begins with https://"
+        );
+        ensure!(!urls.is_empty() || security.kerberos.is_none(), "a Kerberos login is given, but no --namenode");
+        if urls.is_empty() {
+            return Ok(None);
+        }
+        let user = self.namenode_user.clone().or(file.namenode_user).unwrap_or_else(|| "hdfs".to_owned());
+        NameNodes::secured(urls, &user, security).map(Some)
+    }
+
+    fn security(&self, file: &Self) -> Result<Security> {
+        let keytab = self.namenode_keytab.clone().or(file.namenode_keytab.clone());
+        let principal = self.namenode_principal.clone().or(file.namenode_principal.clone());
+        let cache = self.namenode_ticket_cache.clone().or(file.namenode_ticket_cache.clone());
+        let kdcs = either(self.namenode_kdc.clone(), file.namenode_kdc.clone());
+        ensure!(principal.is_none() || keytab.is_some(), "--namenode-principal needs --namenode-keytab");
+        let login = match (keytab, cache) {
+            (Some(_), Some(_)) => bail!("give --namenode-keytab or --namenode-ticket-cache, not both"),
+            (Some(file), None) => Some(Login::Keytab { file, principal }),
+            (None, Some(name)) => {
+                // KRB5CCNAME and `klist` write the cache's type before its path.
+                let path = name.to_str().and_then(|name| name.strip_prefix("FILE:")).map(PathBuf::from);
+                Some(Login::Cache(path.unwrap_or(name)))
+            }
+            (None, None) => None,
+        };
+        ensure!(
+            kdcs.is_empty() || login.is_some(),
+            "--namenode-kdc needs --namenode-keytab or --namenode-ticket-cache"
+        );
+        let ca = self.namenode_ca.clone().or(file.namenode_ca.clone());
+        Ok(Security { ca, kerberos: login.map(|login| Kerberos::new(login, kdcs)) })
+    }
+
     pub fn resolve(self) -> Result<Config> {
+        let name_nodes = self.name_nodes()?;
         let (search, file): (_, Self) = (self.search()?, from_file(self.config.as_deref())?);
         let (controllers, tls) = (either(self.controller, file.controller), self.tls.or(file.tls).load()?);
         ensure!(!controllers.is_empty(), "name the controller with --controller URL");
@@ -170,25 +231,23 @@ impl RunOptions {
         let (backend, mark) = (self.backend.or(file.backend).unwrap_or(Backend::Auto), either(self.mark, file.mark));
         ensure!(mark.is_empty() || backend != Backend::Inotify, "--mark needs eBPF, and --backend is inotify");
         let (urls, folders) = (either(self.namenode, file.namenode), either(self.namespace_dir, file.namespace_dir));
-        let locator = match (urls.is_empty(), folders.is_empty()) {
-            (true, true) => None,
-            (false, true) => {
-                let user = self.namenode_user.or(file.namenode_user).unwrap_or_else(|| "hdfs".to_owned());
+        let locator = match (&name_nodes, folders.is_empty()) {
+            (None, true) => None,
+            (Some(all), true) => {
                 let sources = urls.iter().map(|url| Source::parse(url)).collect();
-                Some(Services::new(sources, search.clone(), |urls| {
-                    Ok(Box::new(NameNodes::new(urls.to_vec(), user.clone())?))
-                })?)
+                Some(Services::new(sources, search.clone(), |urls| Ok(Box::new(all.only(urls))))?)
             }
-            (true, false) => {
+            (None, false) => {
                 let budget = self.namespace_mib.or(file.namespace_mib).unwrap_or(NAMESPACE_MIB) as usize * (1 << 20);
                 let paths = either(self.namespace_path, file.namespace_path);
                 Some(Services::new(Source::parse_joined(&folders), search.clone(), |folders| {
                     Ok(Box::new(Namespace::new(folders.iter().map(PathBuf::from).collect(), &paths, budget)?))
                 })?)
             }
-            (false, false) => bail!("give --namenode or --namespace-dir, not both"),
+            (Some(_), false) => bail!("give --namenode or --namespace-dir, not both"),
         };
         Ok(Config {
+            name_nodes,
             locator,
             controllers,
             tls,

@@ -1,15 +1,21 @@
 //! From a path in HDFS to its blocks, for the controller's requests.
 
+pub(crate) mod access;
+mod client;
+mod kerberos;
 pub mod name_nodes;
 mod services;
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
 use hadoopwatch_proto::{Fact, FileBlocks, LocatedBlock, Problem, Rack, Request, stage};
 use tokio::sync::mpsc;
 
+pub(crate) use self::client::Security;
+pub(crate) use self::kerberos::{Kerberos, Login};
 pub use self::name_nodes::NameNodes;
 pub(crate) use self::services::{Services, Source};
 use crate::clock::now_us;
@@ -35,7 +41,11 @@ pub trait Locator: Send {
 }
 
 /// Answers requests into the journal, on a thread of its own.
-pub(crate) fn spawn(mut services: Services, journal: Arc<Journal>) -> Result<mpsc::Sender<Request>> {
+pub(crate) fn spawn(
+    mut services: Services,
+    has_lookup_failed: Arc<AtomicBool>,
+    journal: Arc<Journal>,
+) -> Result<mpsc::Sender<Request>> {
     let (sender, mut requests) = mpsc::channel::<Request>(QUEUED);
     std::thread::Builder::new().name("locator".to_owned()).spawn(move || {
         for locator in services.locators() {
@@ -48,10 +58,12 @@ pub(crate) fn spawn(mut services: Services, journal: Arc<Journal>) -> Result<mps
             match services.locate(file_system.as_deref(), &path) {
                 Ok(None) => continue,
                 Ok(Some(Located { blocks, racks })) => {
+                    has_lookup_failed.store(false, Ordering::Relaxed);
                     racks.into_iter().for_each(|rack| answer(Fact::Rack(rack)));
                     answer(Fact::FileBlocks(FileBlocks { job, path, file_system, blocks }));
                 }
                 Err(error) => {
+                    has_lookup_failed.store(true, Ordering::Relaxed);
                     let (stage, cause) = (stage::FILE.to_owned(), format!("cannot locate its blocks: {error:#}"));
                     let place = format!("{}{path}", file_system.as_deref().unwrap_or("hdfs:"));
                     answer(Fact::Problem(Problem { stage, place, cause }));
