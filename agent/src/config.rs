@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
-use hadoopwatch_cli::{either, from_file};
+use hadoopwatch_cli::{either, from_file, name_file};
 use hadoopwatch_tls::{Credentials, Files};
 use serde::{Deserialize, Deserializer};
 
@@ -205,10 +205,25 @@ impl RunOptions {
     }
 
     pub fn resolve(self) -> Result<Config> {
+        let config = self.validated()?;
+        ensure!(!config.controllers.is_empty(), "name the controller with --controller URL");
+        Ok(config)
+    }
+
+    /// Fails for any value that `run` would refuse. A controller need not be named yet.
+    pub fn validate(self) -> Result<()> {
+        self.validated().map(drop)
+    }
+
+    fn validated(self) -> Result<Config> {
+        let path = self.config.clone();
+        name_file(self.merged(), path.as_deref())
+    }
+
+    fn merged(self) -> Result<Config> {
         let name_nodes = self.name_nodes()?;
         let (search, file): (_, Self) = (self.search()?, from_file(self.config.as_deref())?);
         let (controllers, tls) = (either(self.controller, file.controller), self.tls.or(file.tls).load()?);
-        ensure!(!controllers.is_empty(), "name the controller with --controller URL");
         controllers.iter().try_for_each(|url| hadoopwatch_tls::endpoint(url, tls.as_deref()).map(drop))?;
         let mut identity = Identity::of_this_host(self.host.or(file.host))?;
         identity.aliases.extend(either(self.alias, file.alias));
