@@ -25,10 +25,11 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use hadoopwatch_proto::{BlockOpened, BlockRead, Fact, Fetch, Job, Output, Split};
 
-pub(crate) use self::containers::running_applications;
+pub(crate) use self::containers::Containers;
 pub use self::daemon::Daemon;
 use self::ids::AttemptId;
 pub use self::ids::job_of;
+pub use self::job_conf::{MasterLog, is_above_info};
 pub use self::messages::{Log, cues};
 pub use self::silence::{Silence, Unreadable};
 pub use self::splits::piece;
@@ -128,6 +129,12 @@ pub fn read(format: Format, place: &Place, job: Option<&str>, each: &mut impl Fn
         each(Fact::Split(Split { job: job.clone(), map: Some(map), ..split }));
     }
     Ok(())
+}
+
+/// Tells whether a file is still in the folder that a NodeManager downloads into (`FSDownload` in Hadoop 3.5).
+pub fn is_being_copied(place: &Place) -> bool {
+    let folder = place.path().parent().and_then(Path::to_str).unwrap_or_default();
+    folder.ends_with("_tmp") && place.size().is_ok()
 }
 
 /// A NodeManager downloads into `<n>_tmp/`, and may have renamed that to `<n>/` by now.
