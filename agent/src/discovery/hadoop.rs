@@ -237,7 +237,7 @@ fn name_node_options(site: &Site, install: &Install) -> String {
     for service in services.split(',').map(str::trim) {
         match get(&format!("dfs.ha.namenodes.{service}")) {
             Some(ids) => {
-                addresses.extend(ids.split(',').filter_map(|id| get(&format!("{key}.{service}.{}", id.trim()))))
+                addresses.extend(ids.split(',').filter_map(|id| get(&format!("{key}.{service}.{}", id.trim()))));
             }
             None => addresses.extend(get(&format!("{key}.{service}"))),
         }
