@@ -16,6 +16,7 @@ use crate::discovery::{self, Findings, Folder, Role, Search};
 use crate::files::{Line, Root, Tail};
 use crate::frameworks::{self, Class, Frameworks, Log};
 use crate::hadoop::Unreadable;
+use crate::locator::Refusal;
 use crate::locator::name_nodes::{NameNodes, Probe};
 use crate::probes::Probes;
 use crate::walk::walk;
@@ -34,10 +35,12 @@ pub fn run_all(search: &Search, name_nodes: Option<NameNodes>, out: &mut impl Wr
     for Probe { url, outcome } in name_nodes.map(|mut all| all.probe()).unwrap_or_default() {
         match outcome {
             Ok(()) => writeln!(out, "ok      {url} lets us ask for blocks")?,
-            Err(error) => {
+            Err(error) if error.is::<Refusal>() => {
                 writeln!(out, "bad     {url}: {error:#}")?;
                 faults += 1;
             }
+            // One of a pair may be stopped, and the agent may be installed before HDFS.
+            Err(error) => writeln!(out, "advice  {url} does not answer: {error:#}")?,
         }
     }
     probes(out)?;

@@ -65,6 +65,8 @@ struct Followed {
 struct When<'a> {
     time_us: i64,
     past: Option<&'a Past>,
+    /// The line's job is long over, and nothing but its end is of use.
+    wants_only_ends: bool,
 }
 
 /// A file that did not parse. A writer's forked child closes its copy of the descriptor early, so the file may only
@@ -115,6 +117,17 @@ impl<S: Outlet> Observer<S> {
             // It was rotated long ago.
             Class::CompressedLog => {}
             Class::Whole(format) => self.read_or_suspect(place, format, time_us),
+        }
+    }
+
+    /// Reads a log of a job that is long over, and reports only that job's end. Its other files may still be here.
+    pub(crate) fn read_end_of_job(&mut self, place: &Place, time_us: i64) {
+        let past = Past::of(place).ok();
+        let when = When { time_us, past: past.as_ref(), wants_only_ends: true };
+        let mut log = Log::of(place);
+        let read = &mut |position, line: Line<'_>| self.parser.read_line(&mut log, place.path(), position, line, when);
+        if let Err(error) = read_plain_log(place, read) {
+            self.blame(place.path(), error, time_us);
         }
     }
 
@@ -237,7 +250,7 @@ impl<S: Outlet> Observer<S> {
             }
             let mut log = Log::of(&place);
             let mut tail = Tail::near_end(place.clone(), history)?;
-            let when = When { time_us, past: Some(&past) };
+            let when = When { time_us, past: Some(&past), wants_only_ends: false };
             while tail
                 .advance(&mut |position, line| self.parser.read_line(&mut log, place.path(), position, line, when))?
             {
@@ -257,7 +270,7 @@ impl<S: Outlet> Observer<S> {
         if was_resting && !log.is_a_jobs() {
             *past = Past::of(tail.place()).ok();
         }
-        let when = When { time_us, past: past.as_ref() };
+        let when = When { time_us, past: past.as_ref(), wants_only_ends: false };
         let outcome = tail.advance(&mut |position, line| self.parser.read_line(log, path, position, line, when));
         let has_more = match outcome {
             Ok(has_more) => has_more,
@@ -313,7 +326,7 @@ impl<S: Outlet> Parser<S> {
 
     fn read_log(&mut self, place: &Place, reader: LogReader, time_us: i64) -> Result<()> {
         let mut log = Log::of(place);
-        let when = When { time_us, past: None };
+        let when = When { time_us, past: None, wants_only_ends: false };
         reader(place, &mut |position, line| self.read_line(&mut log, place.path(), position, line, when))
     }
 
@@ -323,7 +336,12 @@ impl<S: Outlet> Parser<S> {
             Line::Text(text) => {
                 let mut put = |provenance, fact: Fact| {
                     let age = when.past.map_or(Duration::ZERO, |past| past.age_of(text));
-                    if age <= OLDEST_TRANSFER || !is_of_a_transfer(&fact) {
+                    let is_wanted = if when.wants_only_ends {
+                        matches!(&fact, Fact::Job(job) if job.state().has_ended())
+                    } else {
+                        age <= OLDEST_TRANSFER || !is_of_a_transfer(&fact)
+                    };
+                    if is_wanted {
                         // Stamps have whole seconds, so a smaller part of the age says nothing.
                         let age_us = i64::try_from(age.as_secs()).unwrap_or(i64::MAX).saturating_mul(1_000_000);
                         self.outlet.put(time_us.saturating_sub(age_us), provenance, fact);

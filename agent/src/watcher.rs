@@ -170,7 +170,8 @@ impl<S: Outlet> Watcher<S> {
     fn update_degraded(&mut self, next_rescan: &Rescan) {
         self.linked_logs.retain(|link| link.is_symlink() && target_elsewhere(link, &self.roots).is_some());
         let lacks_a_log = !self.linked_logs.is_empty() || self.observer.has_unreadable_daemon();
-        let is_degraded = next_rescan.is_needed || self.roots.is_incomplete() || lacks_a_log;
+        let is_degraded =
+            next_rescan.is_needed || self.roots.is_incomplete() || self.containers.is_blind || lacks_a_log;
         self.metrics.degraded.set(is_degraded.into());
     }
 
@@ -244,10 +245,13 @@ impl<S: Outlet> Watcher<S> {
                 }
                 devices.push(device);
             } else if entry.file_type().is_file() {
-                if let Some(class) = frameworks::classify(entry.path())
-                    && !(class == Class::Log && self.is_orphan(&root.place(entry.path()), &entry))
-                {
-                    self.observer.adopt(root.place(entry.path()), class, HISTORY_BYTES, now_us());
+                if let Some(class) = frameworks::classify(entry.path()) {
+                    let place = root.place(entry.path());
+                    if class == Class::Log && self.is_orphan(&place, &entry) {
+                        self.observer.read_end_of_job(&place, now_us());
+                    } else {
+                        self.observer.adopt(place, class, HISTORY_BYTES, now_us());
+                    }
                     // A long walk must not let the kernel's queue overflow.
                     self.take_activity(source, Duration::ZERO)?;
                     is_pacing = is_pacing && self.wait_for_controllers(source)?;
@@ -261,7 +265,7 @@ impl<S: Outlet> Watcher<S> {
 
     /// Tells whether a log was left by a YARN application that has long had no container here.
     ///
-    /// A master that was killed has logged no end, so its job would seem to run on.
+    /// A master that was killed has logged no end, so by the rest of its log its job would seem to run on.
     fn is_orphan(&self, log: &Place, entry: &DirEntry) -> bool {
         let idle = entry.metadata().ok().and_then(|metadata| metadata.modified().ok()?.elapsed().ok());
         idle > Some(OLDEST_TRANSFER) && Log::of(log).mapreduce_job().is_some_and(|job| self.containers.has_none_of(job))

@@ -11,6 +11,7 @@ tests:
       - { series: hadoopwatch_skew_excess_bytes, values: 1000x10 2000000000x40 }
       - { series: 'hadoopwatch_hosts{health="ok"}', values: 9x50 }
       - { series: 'hadoopwatch_hosts{health="silent"}', values: 0x6 1 1 0 0 1x40 }
+      - { series: 'hadoopwatch_hosts{health="degraded"}', values: 1x4 0x10 2x35 }
       - { series: 'hadoopwatch_agent_problems_total{stage="line"}', values: 0+5x50 }
       - { series: 'hadoopwatch_agent_problems_total{stage="ring"}', values: 3x10 4+1x40 }
       - { series: 'hadoopwatch_volume_error_ratio{kind="export"}', values: 1x50 }
@@ -26,6 +27,7 @@ tests:
           - { labels: '{alertname="HadoopWatchLinkAboutToSaturate"}', value: 1 }
           - { labels: '{alertname="HadoopWatchSkewedShuffle"}', value: 1 }
           - { labels: '{alertname="HadoopWatchAgentMissing"}', value: 1 }
+          - { labels: '{alertname="HadoopWatchHostDegraded"}', value: 1 }
           - { labels: '{alertname="HadoopWatchEventsLost"}', value: 1 }
           - { labels: '{alertname="HadoopWatchAccuracyDrifting"}', value: 1 }
           - { labels: '{alertname="HadoopWatchControllerDown"}', value: 1 }

@@ -28,6 +28,15 @@ groups:
           summary: "Hosts are not being watched: {{ $labels.health }}"
           description: "`hadoopwatch status` names them."
 
+      - alert: HadoopWatchHostDegraded
+        expr: hadoopwatch_hosts{health="degraded"} > 0
+        for: 15m
+        labels:
+          severity: warning
+        annotations:
+          summary: Some hosts' figures are incomplete
+          description: "`hadoopwatch status` names them, with the cause and what to do."
+
       - alert: HadoopWatchEventsLost
         expr: >-
           increase(hadoopwatch_agent_problems_total{stage=~"ring|journal"}[10m]) > 0

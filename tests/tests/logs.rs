@@ -174,7 +174,7 @@ fn an_old_jobs_outputs_are_no_recent_traffic_and_a_killed_masters_log_is_no_runn
         format!("TaskAttempt: [attempt_{job}_r_000000_0] using containerId: [container_{job}_01_2 on NM: [w2:1]\n")
     };
     let ended = placement("1_0001") + "job_1_0001Job Transitioned from COMMITTING to SUCCEEDED\n";
-    for (job, text, age_s) in [("1_0001", ended, 800), ("1_0002", placement("1_0002"), 86_400)] {
+    for (job, text, age_s) in [("1_0001", ended, 3000), ("1_0002", placement("1_0002"), 86_400)] {
         let logs = folder.path().join(format!("logs/application_{job}/container_{job}_01_1"));
         fs::create_dir_all(&logs).unwrap();
         write_log(&logs.join("syslog"), &text, age_s);
@@ -183,7 +183,7 @@ fn an_old_jobs_outputs_are_no_recent_traffic_and_a_killed_masters_log_is_no_runn
     let controller = Daemon::controller("127.0.0.1:0");
     let _agent = Daemon::agent(&controller.url(), folder.path(), "--backend inotify");
     let count = |options: &str| controller.ask(&format!("flows --kind shuffle --state done {options}")).len();
-    eventually("the old shuffle", || count("--since 15m") == 1 && controller.status()["health"] == "ok");
+    eventually("the old shuffle", || count("--since 2h") == 1 && controller.status()["health"] == "ok");
     assert_eq!(count("--since 5m"), 0);
     assert_eq!(controller.ask("jobs").len(), 1);
 }

@@ -5,6 +5,7 @@
 //! 3.5). No job can write there. Unlike a log, this also shows a container that was started months ago.
 
 use std::collections::BTreeSet;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -27,6 +28,8 @@ pub struct Containers {
     searched: Option<Instant>,
     /// The jobs that had a container at the last look. This is `None` if no NodeManager's folder was there to look in.
     jobs: Option<BTreeSet<String>>,
+    /// A private folder could not be read at the last look.
+    pub is_blind: bool,
 }
 
 impl Containers {
@@ -40,20 +43,20 @@ impl Containers {
         folders.retain(|folder| folder.is_dir());
 
         let mut applications = BTreeSet::new();
+        self.is_blind = false;
         for folder in &folders {
-            for file in WalkDir::new(folder).follow_root_links(false).min_depth(3).max_depth(3).into_iter().flatten() {
-                let names: Vec<_> = file.path().iter().rev().take(3).filter_map(|name| name.to_str()).collect();
-                if let [name, container, application] = names[..]
-                    && name.strip_suffix(".pid") == Some(container)
-                    && application.starts_with("application_")
-                    // The container's wrapper script writes this as it exits, even if the NodeManager is down.
-                    && !file.path().with_added_extension("exitcode").exists()
-                {
-                    applications.insert(application.to_owned());
+            for entry in WalkDir::new(folder).min_depth(3).max_depth(3) {
+                match entry {
+                    Ok(file) => applications.extend(application_running(file.path())),
+                    // Containers' folders come and go.
+                    Err(error) => {
+                        self.is_blind |= error.io_error().is_none_or(|cause| cause.kind() != ErrorKind::NotFound);
+                    }
                 }
             }
         }
-        self.jobs = (!folders.is_empty()).then(|| applications.iter().filter_map(|id| job_of(id)).collect());
+        let is_known = !folders.is_empty() && !self.is_blind;
+        self.jobs = is_known.then(|| applications.iter().filter_map(|id| job_of(id)).collect());
         applications.into_iter().take(MAX_APPLICATIONS).collect()
     }
 
@@ -61,6 +64,20 @@ impl Containers {
     pub fn has_none_of(&self, job: &str) -> bool {
         self.jobs.as_ref().is_some_and(|jobs| !jobs.contains(job))
     }
+}
+
+/// Gives the application, if a file is the pid file of a container that has not exited.
+fn application_running(file: &Path) -> Option<String> {
+    let mut names = file.iter().rev().map(|name| name.to_str());
+    let (name, container, application) = (names.next()??, names.next()??, names.next()??);
+    if name.strip_suffix(".pid") != Some(container) || !application.starts_with("application_") {
+        return None;
+    }
+    // The container's wrapper script writes its exit code, even if the NodeManager is down. That file stays when the
+    // container is started again (`ContainerRelaunch`).
+    let written = |path: &Path| path.symlink_metadata().and_then(|metadata| metadata.modified()).ok();
+    let has_exited = written(&file.with_added_extension("exitcode")) >= written(file);
+    (!has_exited).then(|| application.to_owned())
 }
 
 /// The search stays out of the folders that jobs can write, which also keeps it short.
@@ -77,6 +94,7 @@ fn private_folders(watched: &Path) -> impl Iterator<Item = PathBuf> {
 #[cfg(test)]
 mod tests {
     use std::fs;
+    use std::time::SystemTime;
 
     use super::*;
 
@@ -95,6 +113,10 @@ mod tests {
             fs::create_dir_all(path.parent().unwrap()).unwrap();
             fs::write(path, "7").unwrap();
         }
-        assert_eq!(Containers::default().applications(&[watched.path()]), ["application_1_0001", "application_1_0002"]);
+        let running = || Containers::default().applications(&[watched.path()]);
+        assert_eq!(running(), ["application_1_0001", "application_1_0002"]);
+        let started_again = watched.path().join("nmPrivate/application_1_0003/container_3/container_3.pid");
+        fs::File::open(started_again).unwrap().set_modified(SystemTime::now() + Duration::from_secs(9)).unwrap();
+        assert_eq!(running().len(), 3);
     }
 }

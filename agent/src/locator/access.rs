@@ -23,7 +23,7 @@ const WHILE_ILL: Duration = Duration::from_secs(10);
 /// `status` shows only a host's latest problem, so one that lasts is said again this often.
 const REPEAT: Duration = Duration::from_secs(60);
 
-/// `has_lookup_failed` tells of the latest lookup. `shut_out` is kept at 1 while a NameNode counts as lacking.
+/// `has_lookup_failed` tells that no NameNode of some name service has answered its latest lookup. `shut_out` is kept at 1 while a NameNode counts as lacking.
 pub(crate) fn spawn(
     mut name_nodes: NameNodes,
     has_lookup_failed: Arc<AtomicBool>,
@@ -37,7 +37,7 @@ pub(crate) fn spawn(
             if due <= Instant::now() || has_lookup_failed.load(Ordering::Relaxed) {
                 let probes = name_nodes.probe();
                 if probes.iter().all(|probe| probe.outcome.is_ok()) {
-                    // Any failure was one file's, or is over.
+                    // Any failure is over.
                     has_lookup_failed.store(false, Ordering::Relaxed);
                     due = Instant::now() + WHILE_WELL;
                 } else {

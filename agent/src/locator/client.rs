@@ -41,11 +41,11 @@ impl Client {
     pub fn new<'a>(urls: impl IntoIterator<Item = &'a str>, security: Security) -> Result<Self> {
         let mut is_any_https = false;
         for url in urls {
-            ensure!(!url.contains('@'), "--namenode: a URL may hold no user or password; see --namenode-keytab");
             let scheme = url.parse::<Uri>().ok().and_then(|uri| uri.scheme_str().map(str::to_owned));
             ensure!(
                 matches!(scheme.as_deref(), Some("http" | "https")),
-                "--namenode {url}: expected a URL like http://localhost:9870 or https://nn1.example.com:9871"
+                "--namenode {url}: expected a URL like http://localhost:9870 or https://nn1.example.com:9871",
+                url = shown(url)
             );
             is_any_https |= scheme.as_deref() == Some("https");
         }
@@ -145,6 +145,12 @@ impl Client {
         };
         Refusal(format!("TLS failed ({of_tls}): {remedy}")).into()
     }
+}
+
+/// Gives a URL without the user and the password that a proxy in front of the NameNode may ask for.
+pub(super) fn shown(url: &str) -> String {
+    let Some((before, server)) = url.rsplit_once('@') else { return url.to_owned() };
+    before.split_once("//").map_or(server.to_owned(), |(scheme, _)| format!("{scheme}//{server}"))
 }
 
 /// Hadoop's `AuthenticationFilter` answers 401 to a request with no login, and 403 with a page of HTML to one whose

@@ -14,7 +14,7 @@ use anyhow::Result;
 use hadoopwatch_proto::{Fact, FileBlocks, LocatedBlock, Problem, Rack, Request, stage};
 use tokio::sync::mpsc;
 
-pub(crate) use self::client::Security;
+pub(crate) use self::client::{Refusal, Security};
 pub(crate) use self::kerberos::{Kerberos, Login};
 pub use self::name_nodes::NameNodes;
 pub(crate) use self::services::{Services, Source};
@@ -31,6 +31,17 @@ const QUEUED: usize = 4096;
 pub struct Located {
     pub blocks: Vec<LocatedBlock>,
     pub racks: Vec<Rack>,
+}
+
+/// A NameNode has answered, and the fault is that one file's.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct AboutFile(String);
+
+/// Makes one error of several NameNodes'. It is about the file if any of them is.
+fn joined(errors: &[anyhow::Error]) -> anyhow::Error {
+    let words = errors.iter().map(|error| format!("{error:#}")).collect::<Vec<_>>().join("; ");
+    if errors.iter().any(anyhow::Error::is::<AboutFile>) { AboutFile(words).into() } else { anyhow::Error::msg(words) }
 }
 
 pub trait Locator: Send {
@@ -55,15 +66,15 @@ pub(crate) fn spawn(
         }
         let answer = |fact| journal.append_from(now_us(), Some(provenance::of_agent()), fact);
         while let Some(Request { job, path, file_system, .. }) = requests.blocking_recv() {
-            match services.locate(file_system.as_deref(), &path) {
+            let outcome = services.locate(file_system.as_deref(), &path);
+            has_lookup_failed.store(services.has_silent_service(), Ordering::Relaxed);
+            match outcome {
                 Ok(None) => continue,
                 Ok(Some(Located { blocks, racks })) => {
-                    has_lookup_failed.store(false, Ordering::Relaxed);
                     racks.into_iter().for_each(|rack| answer(Fact::Rack(rack)));
                     answer(Fact::FileBlocks(FileBlocks { job, path, file_system, blocks }));
                 }
                 Err(error) => {
-                    has_lookup_failed.store(true, Ordering::Relaxed);
                     let (stage, cause) = (stage::FILE.to_owned(), format!("cannot locate its blocks: {error:#}"));
                     let place = format!("{}{path}", file_system.as_deref().unwrap_or("hdfs:"));
                     answer(Fact::Problem(Problem { stage, place, cause }));

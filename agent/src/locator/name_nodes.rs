@@ -7,8 +7,8 @@ use hadoopwatch_proto::{LocatedBlock, Rack};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde::Deserialize;
 
-use super::client::{Client, Security};
-use super::{Located, Locator};
+use super::client::{Client, Security, shown};
+use super::{AboutFile, Located, Locator, joined};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.');
 
@@ -81,7 +81,7 @@ impl NameNodes {
         let mut probes = Vec::new();
         for url in self.urls.clone() {
             let outcome = self.webhdfs(&url, "/", "GETFILESTATUS").map(drop);
-            probes.push(Probe { url, outcome });
+            probes.push(Probe { url: shown(&url), outcome });
         }
         probes
     }
@@ -96,7 +96,7 @@ impl NameNodes {
         // The documented GETFILEBLOCKLOCATIONS has no block ids. This is what Hadoop's own client uses.
         match self.webhdfs(url, path, "GET_BLOCK_LOCATIONS")? {
             (200, body) => from_json(&body),
-            (404, body) if body.contains("FileNotFoundException") => bail!("no such file"),
+            (404, body) if body.contains("FileNotFoundException") => bail!(AboutFile("no such file".to_owned())),
             // 0.20 has no WebHDFS, and 1.x has it off by default.
             (404, _) => {
                 let query = format!("/fsck?ugi={0},{0}&path={path}&files=1&blocks=1&locations=1", self.user);
@@ -105,8 +105,10 @@ impl NameNodes {
                 Ok(Located { blocks, racks: Vec::new() })
             }
             (403, body) if body.contains("StandbyException") => bail!("it is a standby"),
-            (403, _) if self.client.has_kerberos() => bail!("our principal may not read the file; grant it that"),
-            (403, _) => bail!("user {} may not read the file; see --namenode-user", self.user),
+            (403, _) if self.client.has_kerberos() => {
+                bail!(AboutFile("our principal may not read the file; grant it that".to_owned()))
+            }
+            (403, _) => bail!(AboutFile(format!("user {} may not read the file; see --namenode-user", self.user))),
             (status, _) => bail!("HTTP status {status}"),
         }
     }
@@ -120,16 +122,19 @@ impl Locator for NameNodes {
 
     fn locate(&mut self, path: &str) -> Result<Located> {
         // The path comes from a job, and must not lead to another page of the NameNode's.
-        ensure!(path.starts_with('/') && !path.split('/').any(|name| name == ".."), "not an absolute path");
+        ensure!(
+            path.starts_with('/') && !path.split('/').any(|name| name == ".."),
+            AboutFile("not an absolute path".to_owned())
+        );
         let (path, mut refusals) = (utf8_percent_encode(path, ESCAPED).to_string(), Vec::new());
         for _ in 0..self.urls.len() {
             match self.ask(&self.urls[0].clone(), &path) {
                 Ok(located) => return Ok(located),
-                Err(error) => refusals.push(format!("{}: {error:#}", self.urls[0])),
+                Err(error) => refusals.push(error.context(shown(&self.urls[0]))),
             }
             self.urls.rotate_left(1);
         }
-        bail!(refusals.join("; "))
+        Err(joined(&refusals))
     }
 }
 

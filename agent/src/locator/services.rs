@@ -2,11 +2,12 @@
 //!
 //! Two name services can have different files under one path, so asking the wrong one gives wrong blocks and no error.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 
-use super::{Located, Locator};
+use super::{AboutFile, Located, Locator, joined};
 use crate::discovery::Search;
 use crate::discovery::name_services::{NameService, NameServices, Target, is_same_server};
 
@@ -71,6 +72,8 @@ pub struct Services {
     search: Search,
     site: NameServices,
     site_read: Option<Instant>,
+    /// These sources were asked in their name service's latest lookup, and none of them had an answer about the file.
+    silent: BTreeSet<Vec<String>>,
 }
 
 impl Services {
@@ -85,7 +88,7 @@ impl Services {
             let locator = make(&source.places)?;
             locators.push((source, locator));
         }
-        Ok(Self { locators, search, site: NameServices::default(), site_read: None })
+        Ok(Self { locators, search, site: NameServices::default(), site_read: None, silent: BTreeSet::new() })
     }
 
     /// Gives `None` if the file is in another name service, which another agent may answer for.
@@ -99,34 +102,52 @@ impl Services {
         };
         let has_one_name = self.locators.iter().all(|(source, _)| source.name == self.locators[0].0.name);
         let is_any_placed = self.locators.iter().any(|(source, _)| source.service(&self.site).is_some());
-        let mut refusals = Vec::new();
+        let mut serving = Vec::new();
         let mut is_in_doubt = false;
-        for at in 0..self.locators.len() {
-            let (source, locator) = &mut self.locators[at];
+        for (at, (source, _)) in self.locators.iter().enumerate() {
             let serves = match &authority {
                 Some(authority) => source.serves(authority, &self.site, is_any_placed),
                 None => has_one_name.then_some(true),
             };
             is_in_doubt |= serves.is_none();
-            if serves != Some(true) {
-                continue;
-            }
-            match locator.locate(&path) {
-                Ok(located) => {
-                    self.locators[..=at].rotate_right(1);
-                    return Ok(Some(located));
-                }
-                Err(error) => refusals.push(format!("{error:#}")),
+            if serves == Some(true) {
+                serving.push(at);
             }
         }
-        if !refusals.is_empty() {
-            bail!(refusals.join("; "));
+        if !serving.is_empty() {
+            return self.ask(&serving, &path).map(Some);
         }
         match authority {
             _ if !is_in_doubt => Ok(None),
             Some(name) => bail!("nothing says that {name} is ours; if it is, put `{name}=` before its URL or folder"),
             None => bail!("the job does not say which name service has it"),
         }
+    }
+
+    /// Asks the locators at some positions, which serve one name service, until one has the file.
+    fn ask(&mut self, positions: &[usize], path: &str) -> Result<Located> {
+        for at in positions {
+            self.silent.remove(&self.locators[*at].0.places);
+        }
+        let mut errors = Vec::new();
+        for at in positions {
+            match self.locators[*at].1.locate(path) {
+                Ok(located) => {
+                    self.locators[..=*at].rotate_right(1);
+                    return Ok(located);
+                }
+                Err(error) => errors.push(error),
+            }
+        }
+        let error = joined(&errors);
+        if !error.is::<AboutFile>() {
+            self.silent.extend(positions.iter().map(|at| self.locators[*at].0.places.clone()));
+        }
+        Err(error)
+    }
+
+    pub fn has_silent_service(&self) -> bool {
+        !self.silent.is_empty()
     }
 
     pub fn locators(&mut self) -> impl Iterator<Item = &mut Box<dyn Locator>> {
@@ -150,6 +171,7 @@ mod tests {
 
         fn locate(&mut self, path: &str) -> Result<Located> {
             anyhow::ensure!(!self.0.contains("standby"), "it is a standby");
+            anyhow::ensure!(path != "/gone", AboutFile("no such file".to_owned()));
             let block = LocatedBlock { pool: Some(format!("{} {path}", self.0)), ..LocatedBlock::default() };
             Ok(Located { blocks: vec![block], racks: Vec::new() })
         }
@@ -199,6 +221,19 @@ mod tests {
         check(FEDERATED, &all[..1], Some("hdfs://north"), "/a", "it is a standby");
         check(FEDERATED, &["/meta/south/current"], Some("hdfs://south"), "/a", "/meta/south/current /a");
         check(FEDERATED, &["/meta/south/current"], Some("hdfs://north"), "/a", "another's");
+    }
+
+    #[test]
+    fn a_name_service_is_silent_only_while_none_of_its_own_name_nodes_answers() {
+        let sources = ["a=http://standby", "a=http://x", "b=http://standby2"].map(Source::parse).into();
+        let mut services =
+            Services::new(sources, Search::default(), |urls| Ok(Box::new(Echo(urls[0].clone())))).unwrap();
+        for (file_system, path, is_silent) in
+            [("hdfs://a", "/gone", false), ("hdfs://b", "/a", true), ("hdfs://a", "/a", true)]
+        {
+            let _ = services.locate(Some(file_system), path);
+            assert_eq!(services.has_silent_service(), is_silent, "{file_system}{path}");
+        }
     }
 
     #[test]

@@ -29,9 +29,14 @@ pub(super) fn statements(text: &str) -> impl Iterator<Item = (usize, &str)> {
     (1..).zip(lines).filter(move |(_, line)| is_statement(line))
 }
 
-/// A comment begins with `#`, unless that is the sign of a number within a line, as in `/Rack #1`.
+/// A comment begins with `#`, unless that is the sign of a number which ends a spreadsheet's cell, as in `a,/Rack #1`.
 fn without_comment(line: &str) -> &str {
-    let is_comment = |at: &usize| *at == 0 || !line[at + 1..].starts_with(|next: char| next.is_ascii_digit());
+    let is_comment = |at: &usize| {
+        let after = &line[at + 1..];
+        let after_number = after.trim_start_matches(|next: char| next.is_ascii_digit());
+        let ends_cell = after_number.trim_start().chars().next().is_none_or(|next| ",;\"#".contains(next));
+        !(line[..*at].contains([',', ';']) && after_number != after && ends_cell)
+    };
     line.match_indices('#').map(|(at, _)| at).find(is_comment).map_or(line, |at| &line[..at])
 }
 
@@ -119,7 +124,8 @@ fn from_lines(text: &str) -> Result<Racks> {
             continue;
         }
         if racks.is_empty() && heading.is_none() {
-            heading = Layout::of_heading(&columns);
+            let pasted: Vec<String> = line.split('\t').map(|title| title.trim().to_owned()).collect();
+            heading = Layout::of_heading(&pasted).or_else(|| Layout::of_heading(&columns));
             if heading.is_some() {
                 continue;
             }
@@ -230,6 +236,7 @@ mod tests {
             "n1.x=/east/a\n192.0.2.1=/east/a\nn2.x=/b\n192.0.2.2=/b\n",
             "192.0.2.1 n1.x /east/a\nn2.x\t192.0.2.2\t/b\n",
             "Host,IP,Rack\n\"n1.x\",192.0.2.1,/east/a\n,,\nn2.x;192.0.2.2;/b;\n",
+            "Host Name\tRack\tRoom\tIP\nn1.x\t/east/a\t7\t192.0.2.1 #42\nn2.x\t/b\t8\t192.0.2.2 #2nd floor\n",
             "n1.x,192.0.2.1 /east/a\nn2.x, 192.0.2.2, /b\nn3:9866 /b\n",
             "/east/a n1.x 192.0.2.1\n/b n2.x 192.0.2.2\n",
             "sep=;\nRack ID;Host Name;Room;IP\n/east/a;n1.x;7;192.0.2.1\n/b;n2.x;8;192.0.2.2\n",

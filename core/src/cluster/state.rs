@@ -172,7 +172,7 @@ impl Cluster {
     }
 
     fn merge_block_fact(&mut self, block: &BlockName, fact: BlockFact, sequence: u64, moment: &Moment) {
-        self.hosts.note_block_fact(&moment.clock, &fact, moment.received);
+        self.hosts.note_block_fact(&fact, moment);
         let changes = match fact {
             BlockFact::Opened { .. } | BlockFact::Read { .. } => &mut self.changes.read_blocks,
             _ => &mut self.changes.written_blocks,

@@ -63,7 +63,7 @@ impl Receipts {
     /// One or two pipelines can have failed before they reached the host.
     const ENOUGH: u32 = 3;
     /// An agent that reconnects sends its journal within this time.
-    const PATIENCE: Micros = Micros::seconds(15);
+    pub const PATIENCE: Micros = Micros::seconds(15);
 
     pub fn with_one_more_due(self, received: Micros) -> Self {
         match self {
@@ -153,7 +153,7 @@ impl Agent {
         self.problem.value.as_ref()
     }
 
-    /// Tells whether blocks are written to the host, and its agent has never reported one.
+    /// Tells whether blocks are written to the host, and its agent has not reported one since it started.
     pub fn misses_receipts(&self, now: Micros) -> bool {
         let Receipts::Due { count, since } = self.receipts else { return false };
         count >= Receipts::ENOUGH && now - since > Receipts::PATIENCE && !self.is_scan()

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::agent::{Agent, Receipts, Refused, Stamp};
+use super::clock::Moment;
 use super::leases::Leases;
 use super::revisions::Revisions;
 use crate::admission::Refusal;
@@ -146,6 +147,7 @@ impl Hosts {
             false
         });
         if is_new_run {
+            self.change_receipts(host, |_| Receipts::NoneDue);
             self.claim(host, host, &Stamp::of(report));
         } else if has_contested_name {
             self.review_leases_of(host);
@@ -178,10 +180,14 @@ impl Hosts {
         }
     }
 
-    /// Sets the targets of an allocation against the hosts that report receipts. The sender is `host`.
-    pub(crate) fn note_block_fact(&mut self, host: &Host, fact: &BlockFact, received: Micros) {
+    /// Sets the targets of an allocation against the hosts that report receipts.
+    pub(crate) fn note_block_fact(&mut self, fact: &BlockFact, moment: &Moment) {
+        let Moment { clock: host, happened, received } = moment;
+        let received = *received;
+        let age = || received - *happened - self.agent(host).and_then(Agent::clock_offset).unwrap_or_default();
         match fact {
-            BlockFact::Allocation(allocation) => {
+            // An agent that reconnects sends old allocations too, whose receipts their targets may no longer have.
+            BlockFact::Allocation(allocation) if age() < Receipts::PATIENCE => {
                 for name in &allocation.targets {
                     if let Some(target) = self.holder(name, received, &mut |_| {}).cloned() {
                         self.change_receipts(&target, |receipts| receipts.with_one_more_due(received));

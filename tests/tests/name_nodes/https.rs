@@ -51,8 +51,15 @@ fn options_that_cannot_work_are_named() {
     assert_refused(&format!("--namenode {plain} --namenode-ca {empty}"), "no --namenode begins with https");
     assert_refused(&format!("--namenode {}", url.replace("https", "hdfs")), "expected a URL like");
     assert_refused(&format!("--namenode {url} --namenode-principal ann"), "needs --namenode-keytab");
-    let with_password = locate(&format!("--namenode {}", url.replace("//", &format!("//ann:{SECRET}@")))).unwrap_err();
-    assert!(with_password.contains("no user or password") && !with_password.contains(SECRET), "{with_password}");
+}
+
+#[test]
+fn a_password_in_a_url_is_allowed_and_never_shown() {
+    let with_password = |name_node: &NameNode| name_node.options().replace("//", &format!("//ann:{SECRET}@"));
+    assert_eq!(locate(&with_password(&open())), Ok(BLOCK));
+    let refusing = answering(401, "");
+    let said = locate(&with_password(&refusing)).unwrap_err() + &check(&with_password(&refusing), &[]);
+    assert!(said.contains(&refusing.url) && !said.contains(SECRET), "{said}");
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! The two exchanges with a KDC (RFC 4120, sections 3.1 and 3.3), over TCP.
 
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::net::{SocketAddr, TcpStream, ToSocketAddrs};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use picky_krb::constants::key_usages::{AS_REP_ENC, TGS_REP_ENC_SESSION_KEY};
@@ -78,9 +78,9 @@ fn explain(code: u32) -> String {
 /// Each message follows four bytes of length (RFC 4120, section 7.2.2).
 fn exchange(kdc: &str, request: &[u8]) -> Result<Vec<u8>> {
     let mut socket = connect(kdc)?;
-    socket.set_read_timeout(Some(PATIENCE))?;
     socket.set_write_timeout(Some(PATIENCE))?;
     socket.write_all(&[&u32::try_from(request.len())?.to_be_bytes(), request].concat())?;
+    let mut socket = Hurried { socket, deadline: Instant::now() + PATIENCE };
     let mut length = [0; 4];
     socket.read_exact(&mut length)?;
     let length = u32::from_be_bytes(length);
@@ -88,6 +88,20 @@ fn exchange(kdc: &str, request: &[u8]) -> Result<Vec<u8>> {
     let mut reply = vec![0; length as usize];
     socket.read_exact(&mut reply)?;
     Ok(reply)
+}
+
+/// A socket's own timeout is for each read, so a reply that trickles in could take any time.
+struct Hurried {
+    socket: TcpStream,
+    deadline: Instant,
+}
+
+impl Read for Hurried {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let left = self.deadline.checked_duration_since(Instant::now()).ok_or(io::ErrorKind::TimedOut)?;
+        self.socket.set_read_timeout(Some(left))?;
+        self.socket.read(buffer)
+    }
 }
 
 fn connect(kdc: &str) -> Result<TcpStream> {

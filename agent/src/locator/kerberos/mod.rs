@@ -50,6 +50,8 @@ impl Kerberos {
     pub(super) fn authorization(&mut self, host: &str) -> Result<String> {
         let ticket = match self.tickets.remove(host) {
             Some(ticket) if Timestamp::now() + MARGIN < ticket.end => ticket,
+            // A ticket that is nearly over still serves while the KDC is away.
+            Some(ticket) if Timestamp::now() < ticket.end => self.fetch(host).unwrap_or(ticket),
             _ => self.fetch(host)?,
         };
         let token = messages::spnego_token(&ticket)?;
