@@ -111,6 +111,8 @@ pub struct Description {
 pub struct Heartbeat {
     /// What the agent has lost or could not use since it started, by stage.
     pub problems: BTreeMap<String, u64>,
+    /// Those of the problems that are lost records and events, any of which may have been a transfer.
+    pub lost: u64,
     pub is_degraded: bool,
     /// Why the agent watches nothing at present.
     pub detached: Option<String>,

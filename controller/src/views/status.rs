@@ -111,7 +111,7 @@ pub fn health_of(forecaster: &Forecaster, host: &str) -> &'static str {
 
 /// Gives the records and the events of an agent that were lost, on its host or for lack of room here.
 pub(crate) fn lost(agent: &Agent) -> u64 {
-    problems(agent, stage::RING).saturating_add(problems(agent, stage::JOURNAL)).saturating_add(agent.refusals.lost)
+    agent.heartbeat().map_or(0, |heartbeat| heartbeat.lost).saturating_add(agent.refusals.lost)
 }
 
 fn problems(agent: &Agent, stage: &str) -> u64 {

@@ -93,8 +93,10 @@ fn node(fact: &proto::Node) -> HostFact {
 }
 
 fn heartbeat(fact: &proto::Heartbeat) -> Heartbeat {
+    let count = |stage: &str| fact.problems.get(stage).copied().unwrap_or(0);
     Heartbeat {
         problems: fact.problems.clone(),
+        lost: count(proto::stage::RING).saturating_add(count(proto::stage::JOURNAL)),
         is_degraded: fact.degraded,
         detached: fact.detached.clone(),
         sent: fact.sent_bytes.map(Bytes),

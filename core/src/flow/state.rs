@@ -39,7 +39,7 @@ pub struct Evidence {
     pub is_withdrawn: bool,
     /// Whoever needed the flow has finished.
     pub is_over: bool,
-    /// The flow was only a guess, and an agent that would have seen it has seen none of it.
+    /// The flow was not bound to happen, and an agent that would have seen it has seen none of it.
     pub is_refuted: bool,
     /// The flow was seen to begin, and not to break off.
     pub is_under_way: bool,

@@ -22,6 +22,8 @@ pub struct Agent {
     pub meter: Meter,
     pub refusals: Refusals,
     pub(super) receipts: Receipts,
+    /// From this time on its heartbeats have shown one run that was attached, whole, and losing nothing.
+    unbroken_since: Option<Micros>,
     /// It has been silent or detached for longer than the grace period, so its host is taken to have failed.
     pub is_lost: bool,
     description: Option<Described>,
@@ -172,6 +174,11 @@ impl Agent {
         self.is_scan() || self.watched >= time
     }
 
+    /// Tells whether every transfer that its host has served since a time has been reported, as far as anyone can know.
+    pub(super) fn has_seen_all_since(&self, time: Micros) -> bool {
+        self.observes() && !self.is_lost && self.unbroken_since.is_some_and(|since| since <= time)
+    }
+
     /// Gives the controller's clock minus the agent's, at its last heartbeat.
     pub fn clock_offset(&self) -> Option<Micros> {
         self.clock.latest_offset()
@@ -226,8 +233,17 @@ impl Agent {
         has_changed
     }
 
-    /// Notes a heartbeat, and tells whether it has moved the clock's offset by more than the tolerance.
+    /// Notes a heartbeat, and tells whether it has broken or begun a watch, or moved the clock's offset noticeably.
     pub(super) fn beat(&mut self, heartbeat: Heartbeat, stamp: &Stamp) -> bool {
+        let was_unbroken_since = self.unbroken_since;
+        let goes_on =
+            self.heartbeat.epoch == stamp.epoch && self.heartbeat().is_some_and(|last| last.lost == heartbeat.lost);
+        self.unbroken_since = if heartbeat.is_degraded || heartbeat.detached.is_some() {
+            None
+        } else {
+            self.unbroken_since.filter(|_| goes_on).or(Some(stamp.received))
+        };
+
         let before = self.clock.offset_at(stamp.happened);
         self.clock.hear(stamp.epoch, stamp.happened, stamp.received);
         let after = self.clock.offset_at(stamp.happened);
@@ -241,14 +257,16 @@ impl Agent {
         if has_moved {
             self.announced_offset = after;
         }
-        has_moved
+        has_moved || self.unbroken_since != was_unbroken_since
     }
 
     pub(super) fn complain(&mut self, problem: Problem, stamp: &Stamp) {
         self.problem.offer(stamp, problem);
     }
 
-    pub(super) fn refuse(&mut self, refused: Refused) {
+    /// Counts a refusal, and tells whether it has broken a watch.
+    pub(super) fn refuse(&mut self, refused: Refused) -> bool {
+        let breaks_watch = refused.reason.is_loss() && self.unbroken_since.take().is_some();
         if refused.reason.is_loss() {
             self.refusals.lost += 1;
             raise(&mut self.refusals.last_loss, Some(refused));
@@ -256,6 +274,7 @@ impl Agent {
             self.refusals.bad += 1;
             raise(&mut self.refusals.last_bad, Some(refused));
         }
+        breaks_watch
     }
 
     pub(super) fn weight(&self) -> usize {

@@ -103,6 +103,11 @@ impl<'a> Lookup<'a> {
         self.agent(host).is_some_and(|(_, agent)| agent.is_lost)
     }
 
+    /// Tells whether the host's agent has watched without a break since a time, so that what it did not see did not happen.
+    pub fn has_seen_all_since(&self, host: &Host, time: Micros) -> bool {
+        self.agent(host).is_some_and(|(_, agent)| agent.has_seen_all_since(time))
+    }
+
     /// Tells whether the host's facts come from a scan of files at rest, whose times are not those of the events.
     pub fn is_scanned(&self, host: &Host) -> bool {
         self.agent(host).is_some_and(|(_, agent)| agent.is_scan())

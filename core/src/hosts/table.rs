@@ -217,7 +217,9 @@ impl Hosts {
     pub(crate) fn refuse(&mut self, report: &Report, reason: Refusal) {
         if let Some(agent) = self.agents.get_mut(&report.host) {
             let refused = Refused { received: report.received, provenance: report.provenance.clone(), reason };
-            Arc::make_mut(agent).refuse(refused);
+            if Arc::make_mut(agent).refuse(refused) {
+                self.revisions.note_change(&report.host);
+            }
         }
     }
 

@@ -52,6 +52,8 @@ fn a_question_about_one_job_sums_no_other_job_and_no_other_block() {
 #[test]
 fn a_transfer_outdates_only_its_own_part_and_no_plan() {
     let mut rig = cluster();
+    // An agent's first heartbeat begins its watch, and only the later ones are no news.
+    rig.wait(2, &HOSTS);
     let before = rig.snapshot();
     before.sum_all();
     rig.wait(2, &HOSTS);

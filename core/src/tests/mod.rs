@@ -10,3 +10,4 @@ mod model;
 mod pools;
 mod rig;
 mod running_totals;
+mod unread;

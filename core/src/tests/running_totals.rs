@@ -213,7 +213,8 @@ impl Twins {
                 self.deliver(report);
             }
             Turn::Beat { host, behind } => {
-                let heartbeat = Heartbeat { sent: Some(Bytes(now.0.cast_unsigned() * 1000)), ..Heartbeat::default() };
+                let sent = Some(Bytes(now.0.cast_unsigned() * 1000));
+                let heartbeat = Heartbeat { sent, is_degraded: behind > 0, ..Heartbeat::default() };
                 let report = self.asked.report(host, Fact::Host(HostFact::Heartbeat(heartbeat)));
                 self.deliver(Report { happened: now - Micros::seconds(behind), ..report });
             }

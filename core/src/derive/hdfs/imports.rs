@@ -35,6 +35,15 @@ struct LikelyReplica<'a> {
     since: Micros,
 }
 
+/// What has been seen of a want.
+#[derive(Clone, Copy)]
+enum Seen<'a> {
+    Nothing,
+    Read(SeenRead<'a>),
+    /// A columnar reader has taken other parts of the block, and not the start of its range. Each is a flow of its own.
+    Elsewhere,
+}
+
 pub fn of_job<'a>(
     scene: Scene<'_, 'a>,
     job: &'a JobId,
@@ -45,12 +54,17 @@ pub fn of_job<'a>(
         let Some((id, block, pairing)) = pairing_for(scene, wants) else {
             let block = wants[0].block.and_then(|id| scene.cluster.blocks.get(id));
             for want in wants {
-                each(&forecast(scene, job, want, block, None))?;
+                each(&forecast(scene, job, want, block, Seen::Nothing))?;
             }
             continue;
         };
         for pair in pairing.pairs.iter().filter(|pair| pair.job == job) {
-            each(&forecast(scene, job, pair.want, Some(block), pair.seen))?;
+            let seen = match pair.seen {
+                Some(seen) => Seen::Read(seen),
+                None if pairing.has_selective_reads_for(pair.want) => Seen::Elsewhere,
+                None => Seen::Nothing,
+            };
+            each(&forecast(scene, job, pair.want, Some(block), seen))?;
         }
         for seen in &pairing.unclaimed {
             if let Some(reader) = pairing.selective_reader(seen).filter(|reader| reader.job == job) {
@@ -115,9 +129,11 @@ fn forecast<'a>(
     job: &'a JobId,
     want: &'a Want,
     block: Option<&'a Block>,
-    seen: Option<SeenRead<'a>>,
+    seen: Seen<'a>,
 ) -> Flow<'a> {
     let lookup = scene.lookup;
+    let has_read_elsewhere = matches!(seen, Seen::Elsewhere);
+    let seen = if let Seen::Read(seen) = seen { Some(seen) } else { None };
     let likely = likely_replica(want, block, lookup);
     let src_host = seen.map(|seen| &seen.read.key.server).or(likely.map(|likely| likely.host));
     let is_watched = want.block.is_some() && src_host.is_some_and(|host| lookup.observes(host));
@@ -127,13 +143,15 @@ fn forecast<'a>(
         is_withdrawn: want.state.is_dead(),
         is_over: want.state.has_ended(),
         // A reader whose last record ends with its split has no overrun. A local one may have bypassed the DataNode.
-        is_refuted: want.is_overrun() && seen.is_none() && is_watched && src_host != Some(&want.host),
+        is_refuted: seen.is_none()
+            && src_host != Some(&want.host)
+            && (want.is_overrun() && is_watched || !has_read_elsewhere && was_passed_over(want, lookup)),
         is_under_way: seen.is_some(),
     };
     let state = evidence.state();
     let observed = match seen {
         Some(seen) => Some(seen.read.bytes),
-        None => (is_watched && state != State::Done).then_some(Bytes::ZERO),
+        None => (has_read_elsewhere || is_watched && state != State::Done).then_some(Bytes::ZERO),
     };
 
     let has_overrun = want.available > want.needed;
@@ -166,6 +184,16 @@ fn forecast<'a>(
         sending: want.block.map(|_| Sending::From(offset)),
         ..Flow::new(FlowId::Import { map: &want.map, part: want.part }, Kind::Import)
     }
+}
+
+/// A columnar reader skips a block whose row groups its filter rules out. Every replica's host must have been watching.
+fn was_passed_over(want: &Want, lookup: &Lookup<'_>) -> bool {
+    let was_watching = |replica: &Host| lookup.has_seen_all_since(replica, want.placed_at);
+    want.is_selective
+        && want.state.has_ended()
+        && want.block.is_some()
+        && !want.replicas.is_empty()
+        && want.replicas.iter().all(was_watching)
 }
 
 /// A client takes the nearest replica and breaks ties at random (`NetworkTopology.sortByDistance` in Hadoop 3.5). So a tie

@@ -100,6 +100,10 @@ impl SeenRead<'_> {
         self.started_at.zip(want.ended_at).is_none_or(|(started, ended)| started <= ended + CLOCK_SLACK)
     }
 
+    fn may_be_part_of(&self, want: &Want) -> bool {
+        want.is_selective && want.host == *self.peer && self.began_after_placement(want)
+    }
+
     fn is_in_place_for(&self, want: &Want) -> bool {
         *self.peer == want.host && self.read.key.offset.0.abs_diff(want.offset.0) <= OFFSET_SLACK.0
     }
@@ -143,8 +147,12 @@ impl<'a> Pairing<'a> {
 
     /// Finds the task that an unclaimed read is likely to be a further one of. A columnar reader makes one for each column.
     pub fn selective_reader(&self, seen: &SeenRead<'a>) -> Option<&Pair<'a>> {
-        let could_be = |want: &Want| want.is_selective && want.host == *seen.peer && seen.began_after_placement(want);
-        self.pairs.iter().rfind(|pair| could_be(pair.want))
+        self.pairs.iter().rfind(|pair| seen.may_be_part_of(pair.want))
+    }
+
+    /// Tells whether any read of the block may have been a further one of a want's, whichever task it is credited to.
+    pub fn has_selective_reads_for(&self, want: &Want) -> bool {
+        self.unclaimed.iter().any(|seen| seen.may_be_part_of(want))
     }
 }
 

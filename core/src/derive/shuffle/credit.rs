@@ -99,6 +99,10 @@ impl<'a> Server<'a> {
         self.transfers.sort_by_key(|transfer| transfer.partition);
     }
 
+    pub fn has_transfers(&self) -> bool {
+        !self.transfers.is_empty()
+    }
+
     /// Tells whether any transfer that has not been dealt with began before a partition.
     #[inline]
     pub fn has_transfers_before(&self, partition: u32) -> bool {

@@ -166,6 +166,21 @@ impl<'a> Engine<'_, 'a> {
         ControlFlow::Continue(())
     }
 
+    /// Tells whether a Spark task that has finished, and was not seen to fetch its part, really never did.
+    ///
+    /// A task whose partition is cached has the shuffle among its stage's parents, and reads none of it
+    /// (`RDD.getOrCompute` in Spark 3.5). Only a server that has been seen to send this very output is taken at its silence,
+    /// since one that sends by calls which we do not probe is silent too.
+    fn was_passed_over(&self, cell: &Cell<'_, 'a>) -> bool {
+        let Cell { server, reader, .. } = *cell;
+        let is_seen_serving = server.has_transfers() || self.shuffle.folded_before.is_some();
+        let was_watched = |placed: Micros| self.lookup.has_seen_all_since(server.output.host(), placed);
+        reader.state == Progress::Succeeded
+            && matches!(self.plan.serving, Serving::ByRange { .. })
+            && is_seen_serving
+            && reader.placed_at.is_some_and(was_watched)
+    }
+
     /// Gives a cell's flow, unless the reader will not ask for anything.
     #[inline(always)]
     fn flow(&self, cell: &Cell<'_, 'a>) -> Option<Flow<'a>> {
@@ -185,7 +200,7 @@ impl<'a> Engine<'_, 'a> {
             is_complete: delivery.is_complete,
             is_withdrawn: cell.is_served_by_rival || is_output_lost || reader.state.is_dead(),
             is_over: reader.state == Progress::Succeeded,
-            is_refuted: !reader.is_exact && is_watched && !delivery.has_begun,
+            is_refuted: is_watched && !delivery.has_begun && (!reader.is_exact || self.was_passed_over(cell)),
             is_under_way: delivery.is_under_way,
         };
         let state = evidence.state();
