@@ -77,6 +77,7 @@ impl Fact {
             | Self::Receipt(Receipt { block, .. })
             | Self::BlockCopy(BlockCopy { block, .. })
             | Self::BlockOpened(BlockOpened { block, .. })
+            | Self::Inflow(Inflow { block, .. })
             | Self::BlockRead(BlockRead { block, .. }) => Some(*block),
             _ => None,
         }

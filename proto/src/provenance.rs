@@ -16,12 +16,13 @@ pub fn may_say(provenance: &Provenance, fact: &Fact) -> bool {
     }
 }
 
-/// The agent knows its own state, what its probes saw, and what the NameNode answered.
+/// The agent knows its own state, what its probes saw, what the kernel counted, and what the NameNode answered.
 fn agent_may_say(fact: &Fact) -> bool {
     let is_its_own = matches!(fact, Fact::Node(_) | Fact::Heartbeat(_) | Fact::Problem(_));
     let is_from_probes = matches!(fact, Fact::Fetch(_) | Fact::BlockOpened(_) | Fact::BlockRead(_));
     let is_an_answer = matches!(fact, Fact::FileBlocks(_) | Fact::Rack(_));
-    is_its_own || is_from_probes || is_an_answer
+    let is_counted = matches!(fact, Fact::Sockets(_) | Fact::Inflow(_));
+    is_its_own || is_from_probes || is_an_answer || is_counted
 }
 
 /// A job is believed about itself, and not about what was really sent.
@@ -127,6 +128,8 @@ mod tests {
     fn no_file_speaks_for_the_agent_or_its_probes() {
         check(Fact::Fetch(Fetch { job: "mine".into(), ..Fetch::default() }), &[Source::Agent]);
         check(Fact::BlockRead(BlockRead::default()), &[Source::Agent]);
+        check(Fact::Sockets(crate::Sockets::default()), &[Source::Agent]);
+        check(Fact::Inflow(crate::Inflow::default()), &[Source::Agent]);
         check(Fact::Node(Node { observes: true, ..Node::default() }), &[Source::Agent]);
         let alias = Node { aliases: vec!["10.0.0.1".into()], ..Node::default() };
         check(Fact::Node(alias), &[Source::Agent, Source::Job, Source::Daemon, Source::DataNode]);

@@ -270,6 +270,7 @@ impl Agent {
             degraded: heartbeat.is_degraded,
             detached: heartbeat.detached,
             sent_bytes: heartbeat.sent.map(|bytes| bytes.0),
+            counting: None,
         });
         let problem = agent.problem().cloned();
         let problem =

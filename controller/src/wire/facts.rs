@@ -78,6 +78,7 @@ fn convert(fact: &proto::Fact, sender: &Host) -> Result<Fact, Missing> {
         }
         proto::Fact::BlockRead(fact) => of_block(fact.block, &fact.pool, block_read(fact, sender)?),
         proto::Fact::FileClosed(fact) => Fact::FileClosed(FilePath::new(&fact.path)),
+        proto::Fact::Sockets(_) | proto::Fact::Inflow(_) => Fact::Unknown,
     })
 }
 
