@@ -32,6 +32,7 @@ const SKIPPED: &[(&str, &str)] = &[
     ("Provenance.job", "String::is_empty"),
     ("Provenance.self_named_in", "Option::is_none"),
     ("Heartbeat.applications", "Vec::is_empty"),
+    ("Question.ranges", "Vec::is_empty"),
     ("Heartbeat.counting", "Option::is_none"),
     ("SocketSum.application", "Option::is_none"),
     ("SocketSum.daemon", "Option::is_none"),

@@ -104,6 +104,10 @@ impl Forecaster {
         };
         move |entry| match &entry.event.fact {
             Some(Fact::Node(_) | Fact::Rack(_)) => snapshot.hosts().agent(&Host::new(&entry.event.host)).is_some(),
+            Some(Fact::Sockets(report)) if Micros(entry.received_us) <= recent => {
+                let mut applications = report.sums.iter().filter_map(|sum| sum.application.as_deref());
+                applications.any(|id| is_live(&snapshot.cluster().job_of(&JobId::new(id))))
+            }
             Some(fact) if let Some(job) = fact.job() => is_live(&JobId::new(job)),
             Some(fact) if let Some(block) = fact.block() => snapshot.is_block_in_use(block, recent, is_live),
             _ => Micros(entry.received_us) > recent,

@@ -113,6 +113,7 @@ impl CatchUp<'_> {
     fn update_job(&mut self, id: &JobId) {
         let cluster = self.cluster;
         let job = cluster.job(id);
+        self.note_renamed_application(id, job.is_some());
         let entry = Arc::make_mut(self.ledger.jobs.entry(id.clone()).or_default());
         let last_plan = Arc::clone(&entry.plan);
         match job {
@@ -142,6 +143,17 @@ impl CatchUp<'_> {
         }
         let plan = Arc::clone(&entry.plan);
         self.note_numbered_tasks(id, &plan, &last_plan);
+    }
+
+    /// A block that is known by its writer's socket is the application's, and is its MapReduce job's while that is known.
+    fn note_renamed_application(&mut self, job: &JobId, is_known: bool) {
+        if !job.is_mapreduce() {
+            return;
+        }
+        let last_name = if is_known { job.application() } else { job.clone() };
+        if let Some(entry) = self.ledger.jobs.get(&last_name) {
+            self.changes.written_blocks.extend(&entry.written);
+        }
     }
 
     /// A task that has come or changed may turn out to be the writer of a block whose path has its number, or not to be.
@@ -192,7 +204,11 @@ impl CatchUp<'_> {
     }
 
     fn writer_of(&mut self, id: BlockId, block: &Block) -> Option<Writer> {
-        let named = block.named_writer().cloned();
+        let by_socket = || {
+            let application = block.client(false)?.application.as_ref()?;
+            Some(Writer { job: Some(self.cluster.job_of(application)), attempt: None })
+        };
+        let named = block.named_writer().filter(|writer| writer.job.is_some()).cloned().or_else(by_socket);
         let Some(task) = block.allocated.as_ref().and_then(|allocated| allocated.fact.task) else { return named };
         let lookup = Lookup::new(&self.cluster.hosts, self.cluster.now);
         let found = task_in_path::writer(Scene { cluster: self.cluster, ledger: self.ledger, lookup: &lookup }, block);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 
-use crate::ids::{AttemptId, FilePath, FileSystem, Host, JobId, ShuffleId, StageId};
+use crate::ids::{AttemptId, FilePath, FileSystem, Host, JobId, Name, ShuffleId, StageId};
 use crate::units::{Bytes, Micros};
 
 /// A fact, with who said it and when.
@@ -72,6 +72,7 @@ pub enum Fact {
     Job(JobId, JobFact),
     Block(BlockName, BlockFact),
     FileClosed(FilePath),
+    Sockets(SocketReport),
     /// The fact lacked a part that it must have. The text names the part.
     Malformed(&'static str),
     /// The fact's source cannot know it.
@@ -120,6 +121,49 @@ pub struct Heartbeat {
     pub sent: Option<Bytes>,
     /// These YARN applications have a container running on the host.
     pub applications: Vec<JobId>,
+    /// How the agent counts the host's TCP connections, if it does at present.
+    pub counting: Option<Counting>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counting {
+    /// Without this, what a connection has sent since the last look at it is missed when it closes.
+    pub sees_closes: bool,
+    /// The closes and the sums that have been lost since the agent started.
+    pub lost: u64,
+}
+
+/// What the sender's TCP connections have carried since its last report.
+#[derive(Clone, Debug)]
+pub struct SocketReport {
+    /// This counts the reports of one run of the agent, from 0.
+    pub number: u64,
+    pub sums: Vec<SocketSum>,
+}
+
+/// The connections of one owner with one peer. The server is the end that has accepted them.
+#[derive(Clone, Debug)]
+pub struct SocketSum {
+    pub owner: Owner,
+    /// The kind of daemon that has the sockets.
+    pub daemon: Option<Name>,
+    pub peer: Host,
+    pub is_server: bool,
+    pub sent: Bytes,
+    pub received: Bytes,
+    /// The segments of data that were sent, and how many of those were retransmissions.
+    pub segments: u64,
+    pub retransmitted: u64,
+    pub round_trip: Option<Micros>,
+    /// The sender's own ports, of the connections that it has begun to use as a client.
+    pub client_ports: Vec<u32>,
+}
+
+/// Whose process has a socket.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Owner {
+    pub application: Option<JobId>,
+    pub user: Option<Name>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -387,6 +431,11 @@ pub struct LocatedBlock {
 pub enum BlockFact {
     Allocation(Allocation),
     Receipt(Receipt),
+    /// The kernel has counted this much payload on the connection of a receipt.
+    Inflow {
+        sender: Socket,
+        inflow: Inflow,
+    },
     Copy(BlockCopy),
     /// A replica on the sender was opened for reading.
     Opened {
@@ -463,7 +512,14 @@ pub struct Append {
     pub prior: Option<Bytes>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+/// Of two reports of one connection, the greater is the later.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Inflow {
+    pub payload: Bytes,
+    pub has_closed: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Socket {
     pub address: Host,
     pub port: u32,

@@ -63,6 +63,52 @@ impl JobId {
     pub fn as_str(&self) -> &str {
         &self.0
     }
+
+    /// Gives the id of the application that runs the job.
+    ///
+    /// YARN's `application_1_0002` is `job_1_0002` to MapReduce, and Spark's second attempt at it is `application_1_0002_2`.
+    pub fn application(&self) -> Self {
+        let mut parts = self.as_str().split('_');
+        match (parts.next(), parts.next(), parts.next()) {
+            (Some("job" | "application"), Some(cluster), Some(number)) => {
+                Self::new(&format!("application_{cluster}_{number}"))
+            }
+            _ => self.clone(),
+        }
+    }
+
+    pub(crate) fn is_mapreduce(&self) -> bool {
+        self.as_str().starts_with("job_")
+    }
+
+    /// Gives the id that an application has if it is a MapReduce job.
+    pub fn as_mapreduce(&self) -> Option<Self> {
+        Some(Self::new(&format!("job_{}", self.as_str().strip_prefix("application_")?)))
+    }
+
+    /// Tells which attempt at its application the job is, from 1.
+    pub(crate) fn attempt_number(&self) -> u32 {
+        let suffix = self.as_str().strip_prefix("application_").and_then(|rest| rest.split('_').nth(2));
+        suffix.and_then(|number| number.parse().ok()).unwrap_or(1)
+    }
+
+    pub(crate) fn with_attempt(&self, number: u32) -> Self {
+        Self::new(&format!("{self}_{number}"))
+    }
+}
+
+/// The name of an account, or of a kind of daemon. Many sums share each.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Name(ArcIntern<String>);
+
+impl Name {
+    pub fn new(name: &str) -> Self {
+        Self(ArcIntern::from_ref(name))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
 }
 
 /// The id of one try at a task. An id that other jobs use too has its job's id and a slash in front.

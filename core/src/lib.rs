@@ -1,7 +1,7 @@
 //! HadoopWatch's model of a cluster. It has no I/O, no clock and no protobuf: facts and times go in, and flows come out.
 //!
 //! ```text
-//! Report -> admission -> Cluster (hosts, jobs, blocks) -> Ledger (plans, history, totals) -> Snapshot -> flows, sums
+//! Report -> admission -> Cluster (hosts, jobs, blocks, sockets) -> Ledger (plans, history, totals) -> Snapshot -> flows, sums
 //! ```
 //!
 //! The modules are listed below in layers, and each may use only those before it. A test holds them to that.
@@ -34,6 +34,8 @@ mod job;
 
 mod blocks;
 
+mod sockets;
+
 mod cluster;
 
 // What follows from them.
@@ -49,13 +51,15 @@ mod catch_up;
 
 mod snapshot;
 
+pub mod traffic;
+
 mod expiry;
 
 pub use self::admission::{MAX_PARTITIONS, Refusal};
 pub use self::cluster::{Cluster, Losses, MAX_JOBS, Settings, UnlocatedFile};
 pub use self::expiry::expire;
 pub use self::hosts::{Agent, Hosts, Meter, Metered, Refusals, Refused};
-pub use self::ids::{AttemptId, BlockId, FilePath, FileSystem, Host, JobId, ShuffleId, StageId};
+pub use self::ids::{AttemptId, BlockId, FilePath, FileSystem, Host, JobId, Name, ShuffleId, StageId};
 pub use self::job::{Gap, Job};
 pub use self::ledger::Ledger;
 pub use self::plan::{JobPlan, Placement, ShuffleSummary, Skew};

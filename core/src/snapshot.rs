@@ -75,6 +75,11 @@ impl Snapshot {
         owners.chain([None]).map(|owner| Account { snapshot: self, owner })
     }
 
+    /// Gives the account of the flows that are no job's.
+    pub fn unowned(&self) -> Account<'_> {
+        Account { snapshot: self, owner: None }
+    }
+
     pub fn job(&self, id: &JobId) -> Option<KnownJob<'_>> {
         let (id, entry) = self.ledger.jobs.get_key_value(id)?;
         Account { snapshot: self, owner: Some((id, entry)) }.job()
@@ -216,7 +221,9 @@ impl<'a> Account<'a> {
     fn flows_of(self, part: Part<'a>, each: &mut Visit<'_, 'a>) -> ControlFlow<()> {
         let user = self.job().and_then(|known| known.job.about.user.as_deref());
         let lookup = self.snapshot.lookup();
-        part.flows(self.snapshot.scene(&lookup), Grain::Flows, &mut |flow| each(&Flow { user, ..*flow }))
+        part.flows(self.snapshot.scene(&lookup), Grain::Flows, &mut |flow| {
+            each(&Flow { user: user.or(flow.user), ..*flow })
+        })
     }
 
     fn totals(self, mut each: impl FnMut(Part<'a>, &Totals)) {

@@ -11,7 +11,7 @@ use crate::question::local;
 pub type Fields = Map<String, Value>;
 
 /// Fields whose value is a part of a whole.
-const SHARES: [&str; 4] = ["volume_error", "in_advance", "in_advance_bytes", "seen"];
+const SHARES: [&str; 5] = ["volume_error", "in_advance", "in_advance_bytes", "seen", "retransmitted"];
 
 pub fn fields(row: &impl Serialize) -> io::Result<Fields> {
     Ok(serde_json::from_value(serde_json::to_value(row)?)?)
@@ -19,7 +19,7 @@ pub fn fields(row: &impl Serialize) -> io::Result<Fields> {
 
 /// Without the unit, which each cell has.
 pub fn heading(name: &str) -> String {
-    let bare = ["_bytes", "_ms", "_seconds"].iter().find_map(|unit| name.strip_suffix(unit));
+    let bare = ["_bytes", "_us", "_ms", "_seconds"].iter().find_map(|unit| name.strip_suffix(unit));
     bare.filter(|_| !SHARES.contains(&name)).unwrap_or(name).replace("bytes_per_s", "rate").to_uppercase()
 }
 
@@ -32,6 +32,7 @@ pub fn readable(name: &str, value: &Value) -> String {
         _ if name.ends_with("bytes") => bytes().to_string(),
         _ if name.ends_with("_at_ms") => local((number * 1e3) as i64),
         _ if name.ends_with("_ms") => duration(number / 1e3),
+        _ if name.ends_with("_us") => format!("{:.2} ms", number / 1e3),
         _ if name.ends_with("_seconds") => duration(number),
         "cost" => format!("{number:.4}"),
         _ if value.is_f64() => format!("{number:.2}"),

@@ -41,7 +41,7 @@ pub enum Ask<X: Args> {
     Skew(Query<X>),
     /// The time that each host's link and each uplink needs for what is pending
     Links(Query<X>),
-    /// Failed, overdue and slow flows, by their ends
+    /// Lossy hosts and paths, and failed, overdue and slow flows, by their ends
     Peers {
         /// What a row stands for
         #[arg(long, default_value = "host", value_parser = by(&[By::Host, By::Source, By::Destination, By::Rack]))]
@@ -85,6 +85,17 @@ pub enum Ask<X: Args> {
     },
     /// Each flow's class and spine, and the reason for them
     Decisions(Query<X>),
+    /// Who exchanges what with object stores and other addresses outside the cluster
+    Outside {
+        /// What a row stands for, besides the peer
+        #[arg(long, default_value = "job", value_parser = by(&[By::Job, By::User, By::Queue]))]
+        by: By,
+        /// A name for some addresses, like s3=192.0.2.0/24; may be repeated, and adds to the controller's
+        #[arg(long, value_name = "NAME=RANGE")]
+        range: Vec<String>,
+        #[command(flatten)]
+        query: Query<X>,
+    },
 }
 
 #[derive(Debug, Args)]
@@ -125,6 +136,10 @@ impl<X: Args> Ask<X> {
             Self::Matrix { by, price, query } => {
                 own.price_per_gb = price;
                 (View::Matrix, by, query)
+            }
+            Self::Outside { by, range, query } => {
+                own.ranges = range;
+                (View::Outside, by, query)
             }
             Self::Drain { node, query } => {
                 own.host = node;

@@ -64,7 +64,7 @@ fn released_id(id: core::FlowId<'_>) -> FlowId<'_> {
         core::FlowId::Bundle { job, shuffle, src, part } => {
             FlowId::Bundle { job: job.as_str(), src: src.as_str(), part: shuffle.0 << 16 | part }
         }
-        core::FlowId::Folded { job, part } => FlowId::Bundle { job: job.as_str(), src: "past", part },
+        core::FlowId::Folded { job, part, .. } => FlowId::Bundle { job: job.as_str(), src: "past", part },
         core::FlowId::Fetch { map, offset, started_ms } => {
             FlowId::Fetch { map: map.as_str(), offset: offset.0, started_ms }
         }

@@ -270,7 +270,9 @@ impl Agent {
             degraded: heartbeat.is_degraded,
             detached: heartbeat.detached,
             sent_bytes: heartbeat.sent.map(|bytes| bytes.0),
-            counting: None,
+            counting: heartbeat
+                .counting
+                .map(|how| hadoopwatch_proto::Counting { sees_closes: how.sees_closes, lost: how.lost }),
         });
         let problem = agent.problem().cloned();
         let problem =

@@ -138,9 +138,12 @@ impl Shared {
     pub(super) fn answer(
         &self,
         forecaster: &Forecaster,
-        question: Question,
+        mut question: Question,
         each: &mut dyn FnMut(Cells) -> ControlFlow<()>,
     ) {
+        if question.view() == View::Outside {
+            question.ranges.extend(self.ranges.iter().cloned());
+        }
         let setup = &self.optimizer.setup;
         let scope = Scope::new(forecaster, &setup.topology, question);
         if scope.question.view() == View::Decisions {

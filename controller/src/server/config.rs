@@ -13,7 +13,7 @@ use serde::Deserialize;
 use crate::forecast::{GRACE, RETAIN, SHUFFLE_MIB};
 use crate::optimizer::{Grouping, PolicyName, TAIL};
 use crate::steering::{Mode, Setup};
-use crate::topology::{DscpOptions, TopologyOptions};
+use crate::topology::{DscpOptions, NamedRange, TopologyOptions};
 
 pub const LISTEN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 9750);
 const HTTP: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 9751);
@@ -87,6 +87,9 @@ pub struct ServeOptions {
     /// The rate of a leaf's uplink, where the topology gives none [default: no limit]
     #[arg(long, value_name = "BYTES_PER_S")]
     uplink_rate: Option<f64>,
+    /// A name for some addresses outside the cluster, like s3=192.0.2.0/24; may be repeated
+    #[arg(long, value_name = "NAME=RANGE")]
+    range: Vec<String>,
     /// A TOML file with these options
     #[arg(long, value_name = "FILE")]
     #[serde(skip)]
@@ -108,6 +111,7 @@ pub(super) struct Config {
     pub retain: Duration,
     pub mode: Mode,
     pub setup: Setup,
+    pub ranges: Vec<String>,
 }
 
 impl ServeOptions {
@@ -146,7 +150,10 @@ impl ServeOptions {
         let memory_mib =
             self.memory_mib.or(file.memory_mib).unwrap_or(shuffle_mib.max(SHUFFLE_MIB).saturating_add(OTHER_MIB));
         ensure!(memory_mib > 0, "--memory-mib: expected at least 1");
+        let ranges = either(self.range, file.range);
+        NamedRange::check_all(&ranges)?;
         Ok(Config {
+            ranges,
             http_tls: wants_tls.then(|| tls.clone().context("--http-tls needs --tls-cert")).transpose()?,
             tls,
             insecure: self.insecure.or(file.insecure) == Some(true),

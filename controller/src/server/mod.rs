@@ -55,6 +55,8 @@ struct Controller {
     optimizer: Optimizer,
     access: Access,
     retain: Duration,
+    /// These name addresses outside the cluster, for every question about those.
+    ranges: Vec<String>,
     /// A replay has the same limits as the live cluster.
     settings: Settings,
     segments: Option<Arc<Segments>>,
@@ -129,6 +131,7 @@ async fn serve(config: Config) -> Result<()> {
         optimizer: Optimizer::new(config.setup, config.mode),
         access: if config.tls.is_some() { Access::Certified { operators: config.operators } } else { Access::Open },
         retain: config.retain,
+        ranges: config.ranges,
         segments: config.record.map(|path| Arc::new(Segments::new(path, config.record_bytes))),
         answers: Limit::new(32, "answers"),
         replays: Limit::new(2, "questions about the past"),

@@ -4,6 +4,7 @@ mod dscp;
 mod file;
 pub mod linux;
 mod network;
+mod ranges;
 mod table;
 
 use std::collections::BTreeMap;
@@ -15,6 +16,7 @@ use serde::Deserialize;
 
 pub use self::dscp::{Codes, DscpOptions, MAX_CLASSES};
 pub(crate) use self::network::{Listing, Network, UNKNOWN};
+pub(crate) use self::ranges::NamedRange;
 
 /// What policies assume where no rate is given: 10 Gb/s, like every rate here in bytes a second.
 pub const HOST_RATE: f64 = 1.25e9;

@@ -6,6 +6,8 @@ use std::hash::{BuildHasher, RandomState};
 use anyhow::{Result, ensure};
 use hadoopwatch_proto::{Cells, Change, Row, StatusRow};
 
+use super::traffic::JOB;
+
 /// Rows that one follower may have.
 pub const MAX_ROWS: usize = 1_000_000;
 
@@ -66,7 +68,10 @@ fn key(cells: &Cells) -> String {
         Cells::Peer(row) => format!("{} {}", row.src(), row.dst()),
         Cells::Accuracy(row) => format!("{} {}", row.job(), row.kind()),
         Cells::Skew(row) => format!("{} {}", row.job, row.shuffle),
-        Cells::Traffic(row) => format!("{} {}", row.class, row.owner()),
+        // A job's name can come late, and is no part of its key.
+        Cells::Traffic(row) if row.class == JOB || row.name.is_none() => format!("{} {}", row.class, row.owner()),
+        Cells::Traffic(row) => format!("{} {} {}", row.class, row.owner(), row.name()),
+        Cells::Outside(row) => format!("{} {} {} {}", row.class, row.owner(), row.name(), row.peer),
         Cells::Link(row) => format!("{} {} {}", row.tier, row.link, row.direction),
         Cells::Drain(row) => format!("{} {}", row.host, row.job()),
         Cells::Read(row) => format!("{} {}", row.job(), row.block()),

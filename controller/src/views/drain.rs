@@ -51,9 +51,8 @@ pub fn rows(scope: &Scope<'_>) -> Vec<DrainRow> {
     rows
 }
 
-/// YARN's `application_1_0002` is `job_1_0002` to MapReduce, and Spark's second attempt at it is `application_1_0002_2`.
 fn runs_as(job: &JobId, application: &JobId) -> bool {
-    job.as_str().split('_').skip(1).take(2).eq(application.as_str().split('_').skip(1))
+    job.application() == *application
 }
 
 fn verdict(host: &Host, word: &str) -> DrainRow {

@@ -6,9 +6,12 @@ use hadoopwatch_core::{Gap, Job, KnownJob, Snapshot};
 use hadoopwatch_proto::JobRow;
 
 use super::Scope;
+use super::owners::traffic_of;
 use super::status::Health;
 use super::totals::Totals;
 use crate::wire::{ToWire, millis};
+
+pub(super) const PARTLY_BLIND: &str = "partly blind: much of its traffic is measured but not forecast; see `traffic`";
 
 /// The jobs are in the order of their ids. With `top`, those with the most pending bytes come first, and then the latest.
 pub fn rows(scope: &Scope<'_>) -> Vec<JobRow> {
@@ -22,10 +25,13 @@ pub fn rows(scope: &Scope<'_>) -> Vec<JobRow> {
         jobs.sort_by_key(|(known, totals)| Reverse((totals.map(|totals| totals.pending_bytes), known.job.touched)));
         jobs.truncate(top as usize);
     }
-    jobs.iter().map(|(known, totals)| row(known, totals.unwrap_or_default(), scope.snapshot())).collect()
+    jobs.iter().map(|(known, totals)| row(known, totals.unwrap_or_default(), scope)).collect()
 }
 
-fn row(known: &KnownJob<'_>, totals: Totals, snapshot: &Snapshot) -> JobRow {
+fn row<'a>(known: &KnownJob<'a>, totals: Totals, scope: &Scope<'a>) -> JobRow {
+    let snapshot = scope.snapshot();
+    let traffic = snapshot.has_measured().then(|| traffic_of(known, scope)).filter(|traffic| traffic.other.is_some());
+    let partly_blind = traffic.map(|traffic| traffic.is_partly_blind());
     let about = &known.job.about;
     JobRow {
         job: known.id.as_str().to_owned(),
@@ -41,10 +47,12 @@ fn row(known: &KnownJob<'_>, totals: Totals, snapshot: &Snapshot) -> JobRow {
         forecast_bytes: totals.forecast_bytes,
         pending_bytes: totals.pending_bytes,
         observed_bytes: totals.observed_bytes,
-        remark: remark(known.job),
+        remark: remark(known.job).or_else(|| (partly_blind == Some(true)).then(|| PARTLY_BLIND.to_owned())),
         seen: seen(known, snapshot),
         started_at_ms: millis(known.plan.started_at),
         ended_at_ms: millis(known.plan.ended_at),
+        unforecast_bytes: traffic.and_then(|traffic| traffic.other).map(|bytes| bytes.0),
+        partly_blind,
     }
 }
 

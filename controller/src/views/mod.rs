@@ -9,6 +9,8 @@ pub mod flows;
 pub mod jobs;
 pub mod links;
 pub mod matrix;
+mod outside;
+pub(crate) mod owners;
 pub mod peers;
 pub mod priorities;
 pub mod reads;
@@ -24,12 +26,13 @@ use anyhow::{Result, ensure};
 use hadoopwatch_proto::{By, Cells, Question, View};
 
 pub use self::scope::Scope;
+use crate::topology::NamedRange;
 
 /// Refuses a question that makes no sense.
 pub fn check(question: &Question) -> Result<()> {
     let choices: &[By] = match question.view() {
         View::Matrix => &[By::Host, By::Rack, By::Zone],
-        View::Traffic => &[By::Job, By::User, By::Queue],
+        View::Traffic | View::Outside => &[By::Job, By::User, By::Queue],
         View::Peers => &[By::Host, By::Source, By::Destination, By::Rack],
         View::Reads => &[By::Job, By::Block],
         _ => &[],
@@ -46,7 +49,12 @@ pub fn check(question: &Question) -> Result<()> {
         question.view() != View::Decisions || !is_narrow,
         "decisions have no time, attempt or flow's state to filter by"
     );
-    Ok(())
+    let needs_flows = question.attempt.is_some() || !question.states.is_empty() || !question.kinds.is_empty();
+    ensure!(
+        question.view() != View::Outside || !needs_flows,
+        "outside has no kind, attempt or flow's state to filter by"
+    );
+    NamedRange::check_all(&question.ranges)
 }
 
 /// Gives the rows one by one. Those of `flows` and `matrix` are never all in memory.
@@ -92,6 +100,7 @@ pub(crate) fn answer_until(scope: &Scope<'_>, each: &mut dyn FnMut(Cells) -> Con
         View::Peers => peers::rows(scope).into_iter().map(Cells::Peer).try_for_each(each),
         View::Drain => drain::rows(scope).into_iter().map(Cells::Drain).try_for_each(each),
         View::Reads => reads::rows(scope).into_iter().map(Cells::Read).try_for_each(each),
+        View::Outside => outside::rows(scope).into_iter().map(Cells::Outside).try_for_each(each),
         // Decisions are the optimizer's, and the server answers for it.
         View::Decisions | View::Unknown => ControlFlow::Continue(()),
     }
@@ -117,5 +126,6 @@ pub fn blank(question: &Question) -> Cells {
         View::Peers => Cells::Peer(Default::default()),
         View::Drain => Cells::Drain(Default::default()),
         View::Reads => Cells::Read(Default::default()),
+        View::Outside => Cells::Outside(Default::default()),
     }
 }

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use hadoopwatch_core::flow::{End, Flow, Remark, Visit};
 use hadoopwatch_core::totals::Sum;
+use hadoopwatch_core::traffic::Measured;
 use hadoopwatch_core::{Account, Host, JobId, KnownJob, Micros, Snapshot};
 use hadoopwatch_proto::{Kind, Question, State};
 
@@ -37,6 +38,11 @@ impl<'a> Scope<'a> {
     /// Drops the filter for flows' states, for a view whose rows have a state of their own, or none.
     pub fn in_any_state(&self) -> Self {
         Self::new(self.forecaster, self.topology, Question { states: Vec::new(), ..self.question.clone() })
+    }
+
+    /// Drops the filter for kinds.
+    pub(crate) fn of_any_kind(&self) -> Self {
+        Self::new(self.forecaster, self.topology, Question { kinds: Vec::new(), ..self.question.clone() })
     }
 
     pub fn host(&self) -> Option<&str> {
@@ -98,7 +104,42 @@ impl<'a> Scope<'a> {
         jobs.iter().filter(|known| self.is_wanted(known)).map(|known| known.account).collect()
     }
 
-    /// Gives the same accounts in the order of their jobs' ids, and last that of the flows which are no job's.
+    /// Gives the applications that pass the filters for jobs, of those that are known only by their sockets.
+    pub(crate) fn bare_applications(&self) -> Vec<&'a JobId> {
+        let Question { job, user, queue, job_states, .. } = &self.question;
+        if queue.is_some() || !job_states.is_empty() {
+            return Vec::new();
+        }
+        let snapshot = self.snapshot();
+        let mut applications = snapshot.applications_without_account(job.as_deref().map(JobId::new).as_ref());
+        if user.is_some() {
+            applications.retain(|id| self.measured(Some(id)).iter().any(|one| one.user == user.as_deref()));
+        }
+        applications
+    }
+
+    /// Tells whether anything that is no job's can pass the filters for jobs. It can have a user, and nothing else.
+    pub(crate) fn may_admit_no_job(&self) -> bool {
+        let Question { job, queue, job_states, .. } = &self.question;
+        job.is_none() && queue.is_none() && job_states.is_empty()
+    }
+
+    pub(crate) fn admits_no_job(&self, user: Option<&str>) -> bool {
+        self.may_admit_no_job() && (self.question.user.is_none() || self.question.user.as_deref() == user)
+    }
+
+    /// Gives what was measured of a job, or of what is no job's. Nothing passes a filter that sockets cannot follow.
+    pub(crate) fn measured(&self, job: Option<&JobId>) -> Vec<Measured<'a>> {
+        let Question { kinds, states, attempt, .. } = &self.question;
+        if !kinds.is_empty() || !states.is_empty() || attempt.is_some() {
+            return Vec::new();
+        }
+        let mut measured = self.snapshot().measured(job, &self.asked_span());
+        measured.retain(|one| self.admits_ends(Some(one.src), Some(one.dst)));
+        measured
+    }
+
+    /// Gives the accounts that pass in the order of their jobs' ids, and last that of the flows which are no job's.
     pub(crate) fn sorted_accounts(&self) -> Vec<Account<'a>> {
         let mut accounts = self.accounts();
         accounts.sort_by_cached_key(|account| (account.id().is_none(), account.id().map(JobId::as_str)));
@@ -201,7 +242,7 @@ impl<'a> Scope<'a> {
             && (job_states.is_empty() || job_states.contains(&about.state.to_wire().into()))
     }
 
-    fn admits_kind(&self, kind: Kind) -> bool {
+    pub(crate) fn admits_kind(&self, kind: Kind) -> bool {
         self.question.kinds.is_empty() || self.question.kinds.contains(&kind.into())
     }
 
@@ -209,7 +250,7 @@ impl<'a> Scope<'a> {
         self.question.states.is_empty() || self.question.states.contains(&state.into())
     }
 
-    fn admits_ends(&self, src: Option<&Host>, dst: Option<&Host>) -> bool {
+    pub(crate) fn admits_ends(&self, src: Option<&Host>, dst: Option<&Host>) -> bool {
         let narrows_hosts = self.host.is_some() || self.question.rack.is_some();
         !narrows_hosts || [src, dst].into_iter().flatten().any(|host| self.admits_end(host))
     }

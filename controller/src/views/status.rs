@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use hadoopwatch_core::{Account, Agent, Host, JobId, Micros, Snapshot};
 use hadoopwatch_proto::{HEARTBEAT_SECONDS, StatusRow, stage};
 
-use super::Scope;
+use super::jobs::PARTLY_BLIND;
+use super::{Scope, owners};
 use crate::forecast::Forecaster;
 
 pub const OK: &str = "ok";
@@ -69,16 +70,37 @@ impl Health {
     }
 }
 
+/// What a job lacks. The greater is the more urgent.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Lack<'a> {
+    Forecasts(&'a JobId),
+    Driver(&'a JobId),
+}
+
+impl Lack<'_> {
+    fn advice(self) -> String {
+        match self {
+            Self::Forecasts(job) => format!("{job} is {PARTLY_BLIND}"),
+            Self::Driver(job) => format!("{job} {NO_DRIVER}"),
+        }
+    }
+}
+
 /// With a filter for jobs, there are rows only for the hosts that those ran on.
 pub fn rows(scope: &Scope<'_>) -> Vec<StatusRow> {
     let snapshot = scope.snapshot();
-    // Each host comes with the last of its jobs that lacks a driver's log, if any does.
-    let mut hosts: BTreeMap<&str, (&Host, Option<&JobId>)> = BTreeMap::new();
+    let everything = Scope::of(scope.forecaster, None);
+    // Each host comes with the last of its jobs that lacks something, if any does.
+    let mut hosts: BTreeMap<&str, (&Host, Option<Lack<'_>>)> = BTreeMap::new();
     if !scope.narrows_jobs() {
         hosts.extend(snapshot.hosts().agents().map(|(host, _)| (host.as_str(), (host, None))));
     }
     for known in scope.accounts().into_iter().filter_map(Account::job) {
-        let lacking = known.job.lacks_driver().then_some(known.id);
+        let lacking = if known.job.lacks_driver() {
+            Some(Lack::Driver(known.id))
+        } else {
+            owners::is_running_partly_blind(&known, &everything).then_some(Lack::Forecasts(known.id))
+        };
         for host in known.plan.placements.iter().map(|placement| &placement.host) {
             if lacking.is_some() || scope.narrows_jobs() || snapshot.hosts().agent(host).is_none() {
                 let (_, last_lacking) = hosts.entry(host.as_str()).or_insert((host, None));
@@ -93,7 +115,7 @@ pub fn rows(scope: &Scope<'_>) -> Vec<StatusRow> {
             None => StatusRow { host: host.to_string(), health: NO_AGENT.to_owned(), ..StatusRow::default() },
         };
         if row.advice.is_none() {
-            row.advice = lacking.map(|job| format!("{job} {NO_DRIVER}"));
+            row.advice = lacking.map(Lack::advice);
         }
         rows.push(row);
     }
@@ -109,9 +131,11 @@ pub fn health_of(forecaster: &Forecaster, host: &str) -> &'static str {
     Health::of_host(forecaster.snapshot(), &Host::new(host)).word()
 }
 
-/// Gives the records and the events of an agent that were lost, on its host or for lack of room here.
+/// Gives the records, the events and the sockets' counts of an agent that were lost, on its host or for lack of room here.
 pub(crate) fn lost(agent: &Agent) -> u64 {
-    agent.heartbeat().map_or(0, |heartbeat| heartbeat.lost).saturating_add(agent.refusals.lost)
+    let records = agent.heartbeat().map_or(0, |heartbeat| heartbeat.lost);
+    let counts = agent.heartbeat().and_then(|heartbeat| heartbeat.counting).map_or(0, |counting| counting.lost);
+    records.saturating_add(counts).saturating_add(agent.refusals.lost)
 }
 
 fn problems(agent: &Agent, stage: &str) -> u64 {
@@ -148,5 +172,6 @@ fn row(host: &Host, agent: &Agent, now: Micros) -> StatusRow {
         last_problem: own_problem.or(refusal),
         advice: detached.or_else(|| fault(agent, now)),
         version: description.map(|description| description.version.clone()).filter(|version| !version.is_empty()),
+        sockets: agent.counting().map(|counting| if counting.sees_closes { "all" } else { "open only" }.to_owned()),
     }
 }

@@ -1,114 +1,130 @@
 //! `traffic`: who is using the network, with what the interfaces count beyond that.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
-use hadoopwatch_core::flow::{Class, Kind};
-use hadoopwatch_core::totals::Amounts;
-use hadoopwatch_core::{Account, Bytes, Host, JobId, Metered};
-use hadoopwatch_proto::{By, Question, TrafficRow};
+use hadoopwatch_core::flow::Kind;
+use hadoopwatch_core::traffic::{Books, Share, Traffic};
+use hadoopwatch_core::{Bytes, Host, Metered, Micros, Name};
+use hadoopwatch_proto::{Question, TrafficRow};
 use rustc_hash::FxHashMap;
 
 use super::Scope;
+use super::owners::{JobOwner, Owner};
 use crate::wire::ToWire;
 
 pub const JOB: &str = "job";
 const UNATTRIBUTED: &str = "unattributed";
 
-/// What a row stands for.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Owner<'a> {
-    class: &'static str,
-    /// This is the job, the user or the queue.
-    id: Option<&'a str>,
-    name: Option<&'a str>,
-}
-
-/// The amounts of each kind of flow, in the order of the kinds.
-#[derive(Clone, Copy, Default)]
-struct ByKind([Amounts; 4]);
-
 /// The rows with the most pending bytes come first, and then those that have sent the most.
 pub fn rows(scope: &Scope<'_>) -> Vec<TrafficRow> {
-    let accounts = scope.accounts();
-    let mut owners: Vec<(Owner<'_>, ByKind)> = Vec::with_capacity(accounts.len());
-    // The interfaces' counters know only hosts and times.
-    let Question { kinds, states, attempt, .. } = &scope.question;
-    let has_unattributed = !scope.narrows_jobs() && kinds.is_empty() && states.is_empty() && attempt.is_none();
-    let mut meters = if has_unattributed { meters(scope) } else { FxHashMap::default() };
-    for account in &accounts {
-        // A job's flows are all of one class, and the others' are of few.
-        let mut classes: BTreeMap<Class, ByKind> = BTreeMap::new();
-        scope.sums_of(*account, |sum| {
-            if sum.is_local() != Some(true) {
-                classes.entry(sum.class).or_default().0[sum.kind as usize] += sum.amounts;
-            }
-        });
-        for (class, amounts) in classes {
-            owners.push((owner(*account, class, scope.question.by()), amounts));
-        }
-        if !meters.is_empty() {
-            account.subtract_from(&mut meters);
+    // Sockets know no kinds, so all flows are set against them, and the kinds are picked afterwards.
+    let all_kinds = scope.of_any_kind();
+    let by = scope.question.by();
+    let jobs = JobOwner::all(&all_kinds);
+    let mut books = Books::new(scope.snapshot());
+    let mut owners: Vec<(Owner<'_>, Traffic)> = Vec::with_capacity(jobs.len());
+    for job in &jobs {
+        let measured = all_kinds.measured(Some(job.id));
+        if let Some(traffic) = job.traffic(&all_kinds, &measured, &mut books) {
+            owners.push((job.owner(&measured, by), traffic));
         }
     }
+    let shares = shares(&all_kinds, books);
+    for Share { class, user, daemon, traffic } in &shares {
+        let owner = Owner::of_no_job(*class, user.as_ref().map(Name::as_str), daemon.as_ref().map(Name::as_str), by);
+        owners.push((owner, *traffic));
+    }
+    if !scope.question.kinds.is_empty() {
+        owners.retain_mut(|(_, traffic)| keep_asked_kinds(traffic, scope));
+    }
+
     owners.sort_unstable_by_key(|(owner, _)| *owner);
     let mut rows: Vec<TrafficRow> = owners.chunk_by(|(one, _), (next, _)| one == next).map(row).collect();
     rows.sort_by_cached_key(|row| Reverse((row.pending_bytes, row.sent_bytes)));
-
-    if has_unattributed {
-        // No counter gives no figure.
-        let left: Bytes = meters.values().map(|metered| metered.sent).sum();
-        let sent_bytes = (!meters.is_empty()).then_some(left.0);
+    // The interfaces' counters know only hosts and times.
+    let Question { kinds, states, attempt, .. } = &scope.question;
+    if !scope.narrows_jobs() && kinds.is_empty() && states.is_empty() && attempt.is_none() {
+        let sent_bytes = unattributed(scope, &jobs).map(|bytes| bytes.0);
         rows.push(TrafficRow { class: UNATTRIBUTED.to_owned(), sent_bytes, ..TrafficRow::default() });
     }
     rows
 }
 
-fn owner(account: Account<'_>, class: Class, by: By) -> Owner<'_> {
-    let class = class.to_wire();
-    let job = account.job().map(|known| known.job);
-    match by {
-        By::User => Owner { class, id: job.and_then(|job| job.about.user.as_deref()), name: None },
-        By::Queue => Owner { class, id: job.and_then(|job| job.queue()), name: None },
-        _ => Owner { class, id: account.id().map(JobId::as_str), name: job.and_then(|job| job.about.name.as_deref()) },
+/// Gives what is no job's, as far as the filters let it through.
+fn shares<'a>(scope: &Scope<'a>, books: Books<'a>) -> Vec<Share> {
+    if !scope.may_admit_no_job() {
+        return Vec::new();
     }
+    let mut entries = books.entries();
+    scope.sums_of(scope.snapshot().unowned(), |sum| entries.add(sum));
+    let mut shares = books.rest(entries, &scope.measured(None));
+    shares.retain(|share| scope.admits_no_job(share.user.as_ref().map(Name::as_str)));
+    shares
 }
 
-/// Gives what each host's interfaces have sent. Less the flows that began in the same time, that is unattributed.
-fn meters<'a>(scope: &Scope<'a>) -> FxHashMap<&'a Host, Metered> {
+/// Drops the kinds that were not asked for, and tells whether anything is left.
+fn keep_asked_kinds(traffic: &mut Traffic, scope: &Scope<'_>) -> bool {
+    traffic.other = None;
+    for kind in Kind::ALL.into_iter().filter(|kind| !scope.admits_kind(kind.to_wire())) {
+        traffic.sent[kind as usize] = Bytes::ZERO;
+        traffic.pending[kind as usize] = Bytes::ZERO;
+        traffic.has_flows[kind as usize] = false;
+    }
+    traffic.has_flows.contains(&true) || !traffic.all_sent().is_zero()
+}
+
+/// Gives what the hosts' interfaces have sent beyond all that has an owner. No counter gives no figure.
+///
+/// The sockets' counts have the flows in them. Where nobody counts sockets, the flows are all that has an owner.
+fn unattributed(scope: &Scope<'_>, jobs: &[JobOwner<'_>]) -> Option<Bytes> {
+    let snapshot = scope.snapshot();
     let span = scope.asked_span();
-    let mut meters: FxHashMap<&Host, Metered> = FxHashMap::default();
-    for (host, agent) in scope.snapshot().hosts().agents().filter(|(host, _)| scope.admits_end(host)) {
+    let mut beyond_flows: FxHashMap<&Host, Metered> = FxHashMap::default();
+    for (host, agent) in snapshot.hosts().agents().filter(|(host, _)| scope.admits_end(host)) {
         if let Some(metered) = agent.meter.sent(&span) {
-            meters.insert(host, metered);
+            beyond_flows.insert(host, metered);
         }
     }
-    meters
+    if beyond_flows.is_empty() {
+        return None;
+    }
+    let mut beyond_sockets = beyond_flows.clone();
+    for account in snapshot.accounts() {
+        account.subtract_from(&mut beyond_flows);
+    }
+    // The meters' spans differ by a heartbeat or so, unless an agent has started late. It has then counted nothing before.
+    let first_reading = beyond_flows.values().map(|metered| *metered.span.start()).min().unwrap_or(Micros::MIN);
+    for job in jobs.iter().map(|job| Some(job.id)).chain([None]) {
+        for measured in snapshot.measured(job, &(first_reading..span.end)) {
+            if let Some(metered) = beyond_sockets.get_mut(measured.src) {
+                metered.sent = metered.sent - measured.bytes;
+            }
+        }
+    }
+    Some(beyond_flows.iter().map(|(host, metered)| metered.sent.min(beyond_sockets[host].sent)).sum())
 }
 
 /// Makes one row of all that has one owner.
-fn row(parts: &[(Owner<'_>, ByKind)]) -> TrafficRow {
+fn row(parts: &[(Owner<'_>, Traffic)]) -> TrafficRow {
     let (owner, _) = parts[0];
-    let mut by_kind = ByKind::default();
-    let mut all = Amounts::default();
+    let mut all = Traffic::default();
     for (_, part) in parts {
-        for (sum, amounts) in by_kind.0.iter_mut().zip(part.0) {
-            *sum += amounts;
-            all += amounts;
-        }
+        all += *part;
     }
-    let of = |kind: Kind| by_kind.0[kind as usize];
+    let sent = |kind: Kind| Some(all.sent[kind as usize].0);
+    let pending = |kind: Kind| Some(all.pending[kind as usize].0);
     TrafficRow {
         class: owner.class.to_owned(),
         owner: owner.id.map(str::to_owned),
         name: owner.name.map(str::to_owned),
-        sent_bytes: Some(all.sent.0),
-        pending_bytes: Some(all.pending.0),
-        sent_import_bytes: Some(of(Kind::Import).sent.0),
-        sent_shuffle_bytes: Some(of(Kind::Shuffle).sent.0),
-        sent_export_bytes: Some(of(Kind::Export).sent.0),
-        pending_import_bytes: Some(of(Kind::Import).pending.0),
-        pending_shuffle_bytes: Some(of(Kind::Shuffle).pending.0),
-        pending_export_bytes: Some(of(Kind::Export).pending.0),
+        sent_bytes: Some(all.all_sent().0),
+        pending_bytes: Some(all.all_pending().0),
+        sent_import_bytes: sent(Kind::Import),
+        sent_shuffle_bytes: sent(Kind::Shuffle),
+        sent_export_bytes: sent(Kind::Export),
+        pending_import_bytes: pending(Kind::Import),
+        pending_shuffle_bytes: pending(Kind::Shuffle),
+        pending_export_bytes: pending(Kind::Export),
+        sent_other_bytes: all.other.map(|bytes| bytes.0),
     }
 }

@@ -5,12 +5,12 @@
 use std::net::IpAddr;
 
 use hadoopwatch_core::fact::{
-    About, Allocation, Append, Attempt, BlockCopy, BlockFact, BlockName, Bounds, Coalescing, Description, Fact, Fetch,
-    Heartbeat, HostFact, JobFact, Located, LocatedBlock, LoggedFetch, Output, Piece, Problem, Progress, Provenance,
-    Read, Reading, ReadingSize, Receipt, Report, Role, Socket, Split, SplitOwner, Stage, Step, TaskInPath, Transfer,
-    Writer,
+    About, Allocation, Append, Attempt, BlockCopy, BlockFact, BlockName, Bounds, Coalescing, Counting, Description,
+    Fact, Fetch, Heartbeat, HostFact, Inflow, JobFact, Located, LocatedBlock, LoggedFetch, Output, Owner, Piece,
+    Problem, Progress, Provenance, Read, Reading, ReadingSize, Receipt, Report, Role, Socket, SocketReport, SocketSum,
+    Split, SplitOwner, Stage, Step, TaskInPath, Transfer, Writer,
 };
-use hadoopwatch_core::{AttemptId, Bytes, FilePath, FileSystem, Host, JobId, Micros, ShuffleId, StageId};
+use hadoopwatch_core::{AttemptId, Bytes, FilePath, FileSystem, Host, JobId, Micros, Name, ShuffleId, StageId};
 use hadoopwatch_proto::provenance::may_say;
 use hadoopwatch_proto::{self as proto, Event, Source};
 
@@ -78,7 +78,8 @@ fn convert(fact: &proto::Fact, sender: &Host) -> Result<Fact, Missing> {
         }
         proto::Fact::BlockRead(fact) => of_block(fact.block, &fact.pool, block_read(fact, sender)?),
         proto::Fact::FileClosed(fact) => Fact::FileClosed(FilePath::new(&fact.path)),
-        proto::Fact::Sockets(_) | proto::Fact::Inflow(_) => Fact::Unknown,
+        proto::Fact::Sockets(fact) => Fact::Sockets(sockets(fact, sender)?),
+        proto::Fact::Inflow(fact) => of_block(fact.block, &fact.pool, inflow(fact, sender)),
     })
 }
 
@@ -102,6 +103,7 @@ fn heartbeat(fact: &proto::Heartbeat) -> Heartbeat {
         detached: fact.detached.clone(),
         sent: fact.sent_bytes.map(Bytes),
         applications: fact.applications.iter().map(|id| JobId::new(id)).collect(),
+        counting: fact.counting.map(|how| Counting { sees_closes: how.sees_closes, lost: how.lost }),
     }
 }
 
@@ -307,6 +309,33 @@ fn block_copy(fact: &proto::BlockCopy, sender: &Host) -> BlockCopy {
 fn block_read(fact: &proto::BlockRead, sender: &Host) -> Result<BlockFact, Missing> {
     let seen = fact.transfer.as_ref().ok_or("transfer")?;
     Ok(BlockFact::Read { transfer: transfer(seen, peer(&seen.peer, sender)), line: fact.line })
+}
+
+fn sockets(fact: &proto::Sockets, sender: &Host) -> Result<SocketReport, Missing> {
+    let mut sums = Vec::with_capacity(fact.sums.len());
+    for sum in &fact.sums {
+        let application = sum.application.as_deref().map(|id| JobId::new(id).application());
+        sums.push(SocketSum {
+            owner: Owner { application, user: sum.user.as_deref().map(Name::new) },
+            daemon: sum.daemon.as_deref().map(Name::new),
+            peer: peer_address(&sum.peer, sender)?,
+            is_server: sum.is_server,
+            sent: Bytes(sum.sent_bytes),
+            received: Bytes(sum.received_bytes),
+            segments: sum.segments,
+            retransmitted: sum.retransmitted.min(sum.segments),
+            round_trip: sum.rtt_us.map(|micros| Micros(micros.into())),
+            client_ports: sum.client_ports.clone(),
+        });
+    }
+    Ok(SocketReport { number: fact.number, sums })
+}
+
+fn inflow(fact: &proto::Inflow, receiver: &Host) -> BlockFact {
+    BlockFact::Inflow {
+        sender: Socket { address: peer(&fact.sender, receiver), port: fact.sender_port },
+        inflow: Inflow { payload: Bytes(fact.bytes), has_closed: fact.has_closed },
+    }
 }
 
 fn hosts(names: &[String]) -> Vec<Host> {

@@ -94,6 +94,7 @@ impl ToWire for Class {
             Self::ReReplication => "re-replication",
             Self::ErasureRepair => "erasure repair",
             Self::OtherClients => "other clients",
+            Self::Daemons => "daemons",
         }
     }
 }

@@ -1,8 +1,8 @@
 //! The limits on a single fact. Nothing behind the gate checks a size again.
 
 use super::refusal::Refusal;
-use crate::fact::{BlockFact, BlockName, Fact, HostFact, JobFact, Report, Writer};
-use crate::ids::{FileSystem, Host};
+use crate::fact::{BlockFact, BlockName, Fact, HostFact, JobFact, Report, SocketReport, Writer};
+use crate::ids::{FileSystem, Host, JobId, Name};
 use crate::units::Bytes;
 
 /// The most partitions that one output may have.
@@ -35,6 +35,7 @@ pub fn check(report: &Report) -> Result<(), Refusal> {
             check_block_fact(fact)
         }
         Fact::FileClosed(closed) => path(closed.as_str()),
+        Fact::Sockets(report) => check_sockets(report),
         Fact::Malformed(part) => Err(Refusal::Malformed(part)),
         Fact::NotBelieved => Err(Refusal::NotBelieved),
         Fact::Unknown => Ok(()),
@@ -136,10 +137,21 @@ fn check_block_fact(fact: &BlockFact) -> Result<(), Refusal> {
             name(receipt.receiver.as_ref().map_or("", |socket| socket.address.as_str()))?;
             writer(&receipt.writer)
         }
+        BlockFact::Inflow { sender, .. } => name(sender.address.as_str()),
         BlockFact::Copy(copy) => hosts(&copy.targets),
         BlockFact::Read { transfer, .. } => name(transfer.peer.as_str()),
         BlockFact::Opened { .. } => Ok(()),
     }
+}
+
+fn check_sockets(report: &SocketReport) -> Result<(), Refusal> {
+    for sum in &report.sums {
+        name(sum.owner.application.as_ref().map_or("", JobId::as_str))?;
+        name(sum.owner.user.as_ref().map_or("", Name::as_str))?;
+        name(sum.daemon.as_ref().map_or("", Name::as_str))?;
+        list(sum.client_ports.len())?;
+    }
+    list(report.sums.len())
 }
 
 fn pool(block: &BlockName) -> Result<(), Refusal> {

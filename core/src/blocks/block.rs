@@ -1,6 +1,6 @@
 //! All that is known of one block, merged like a job's facts.
 
-use crate::fact::{self, Allocation, Append, BlockCopy, Socket, Transfer, Writer};
+use crate::fact::{self, Allocation, Append, BlockCopy, Inflow, Owner, Socket, Transfer, Writer};
 use crate::hosts::Moment;
 use crate::ids::{Host, JobId};
 use crate::tables::{Digest, find_or_insert, raise};
@@ -69,6 +69,10 @@ pub struct Receipt {
     pub socket: Option<Socket>,
     pub writer: Writer,
     pub append: Option<Append>,
+    /// What the receiver's kernel has counted on the connection.
+    pub inflow: Option<Inflow>,
+    /// Whose process has the sender's end. A DataNode that passes the block on is nobody's.
+    pub client: Owner,
 }
 
 /// A DataNode copies the block down a pipeline.
@@ -146,31 +150,7 @@ impl Block {
     }
 
     pub(super) fn receive(&mut self, fact: fact::Receipt, moment: &Moment) {
-        if let Some(forgotten) = &self.forgotten {
-            let connection = Connection {
-                receiver: moment.clock.clone(),
-                sender: fact.sender.clone(),
-                sender_port: fact.sender_port,
-            };
-            if forgotten.receipts.contains(&connection) {
-                return;
-            }
-        }
-        let key = (&moment.clock, &fact.sender, fact.sender_port);
-        let search =
-            self.receipts.binary_search_by(|known| (&known.receiver, &known.sender, known.sender_port).cmp(&key));
-        let receipt = find_or_insert(&mut self.receipts, search, || Receipt {
-            receiver: moment.clock.clone(),
-            sender: fact.sender,
-            sender_port: fact.sender_port,
-            began: None,
-            ended: None,
-            bytes: Bytes::ZERO,
-            is_copy: false,
-            socket: None,
-            writer: Writer::default(),
-            append: None,
-        });
+        let Some(receipt) = self.receipt(&moment.clock, fact.sender, fact.sender_port) else { return };
         let time = if fact.bytes.is_some() { &mut receipt.ended } else { &mut receipt.began };
         time.get_or_insert_with(|| moment.clone()).keep_first(moment);
         raise(&mut receipt.bytes, fact.bytes.unwrap_or_default());
@@ -179,6 +159,47 @@ impl Block {
         raise(&mut receipt.socket, fact.receiver);
         raise(&mut receipt.writer.job, fact.writer.job);
         raise(&mut receipt.writer.attempt, fact.writer.attempt);
+    }
+
+    pub(super) fn flow_in(&mut self, sender: Socket, inflow: Inflow, moment: &Moment) {
+        if let Some(receipt) = self.receipt(&moment.clock, sender.address, sender.port) {
+            raise(&mut receipt.inflow, Some(inflow));
+        }
+    }
+
+    pub(super) fn name_client(&mut self, receiver: &Host, sender_port: u32, owner: &Owner) {
+        for receipt in &mut self.receipts {
+            if receipt.receiver == *receiver && receipt.sender_port == sender_port {
+                raise(&mut receipt.client, owner.clone());
+            }
+        }
+    }
+
+    /// Finds or makes the receipt of a connection, unless that has been forgotten.
+    fn receipt(&mut self, receiver: &Host, sender: Host, sender_port: u32) -> Option<&mut Receipt> {
+        if let Some(forgotten) = &self.forgotten {
+            let connection = Connection { receiver: receiver.clone(), sender: sender.clone(), sender_port };
+            if forgotten.receipts.contains(&connection) {
+                return None;
+            }
+        }
+        let key = (receiver, &sender, sender_port);
+        let search =
+            self.receipts.binary_search_by(|known| (&known.receiver, &known.sender, known.sender_port).cmp(&key));
+        Some(find_or_insert(&mut self.receipts, search, || Receipt {
+            receiver: receiver.clone(),
+            sender,
+            sender_port,
+            began: None,
+            ended: None,
+            bytes: Bytes::ZERO,
+            is_copy: false,
+            socket: None,
+            writer: Writer::default(),
+            append: None,
+            inflow: None,
+            client: Owner::default(),
+        }))
     }
 
     pub(super) fn copy(&mut self, fact: BlockCopy, moment: &Moment) {
@@ -253,6 +274,15 @@ impl Block {
         let writes = self.receipts.iter().filter(|receipt| receipt.append.is_none() || !is_write_seen);
         let by_client = writes.map(|receipt| &receipt.writer);
         by_path.chain(by_client).min_by_key(|writer| (writer.attempt.is_none(), writer.job.is_none()))
+    }
+
+    /// Gives the owner of the socket that the block was written from, or with `is_append`, added to.
+    pub fn client(&self, is_append: bool) -> Option<&Owner> {
+        let receipts = self.receipts.iter().filter(|receipt| receipt.append.is_some() == is_append);
+        let mut owners = receipts.map(|receipt| &receipt.client).filter(|owner| **owner != Owner::default());
+        let first = owners.next()?;
+        // Nothing tells whose the later hops are, if several have added to the block.
+        owners.all(|other| other == first).then_some(first)
     }
 
     pub(super) fn weight(&self) -> usize {

@@ -9,7 +9,7 @@ use smallvec::SmallVec;
 
 use super::block::{Allocated, Block, ReadKey};
 use super::pools::{Fit, Pools};
-use crate::fact::{BlockFact, BlockName};
+use crate::fact::{BlockFact, BlockName, Owner};
 use crate::hosts::{Lookup, Moment};
 use crate::ids::{BlockId, FilePath, Host, JobId, PoolId};
 use crate::tables::{SharedMap, find_or_insert, insert_sorted, raise};
@@ -130,6 +130,9 @@ impl Blocks {
                 self.allocate(id, allocated);
             }
             BlockFact::Receipt(receipt) => self.touch(id, moment, |block| block.receive(receipt, moment)),
+            BlockFact::Inflow { sender, inflow } => {
+                self.touch(id, moment, |block| block.flow_in(sender, inflow, moment))
+            }
             BlockFact::Copy(copy) => self.touch(id, moment, |block| block.copy(copy, moment)),
             BlockFact::Opened { size } => self.touch(id, moment, |block| block.open(size, moment)),
             BlockFact::Read { transfer, line } => self.touch(id, moment, |block| block.read(transfer, line, moment)),
@@ -145,6 +148,13 @@ impl Blocks {
         let closings = &mut self.file(path).closed;
         let search = closings.binary_search_by(|known| known.clock.cmp(&moment.clock));
         find_or_insert(closings, search, || moment.clone()).keep_last(moment);
+    }
+
+    /// Notes whose process has sent a block to a receiver from a port.
+    pub fn name_client(&mut self, id: BlockId, receiver: &Host, sender_port: u32, owner: &Owner) {
+        if self.all.contains_key(&id) {
+            self.change(id, |block| block.name_client(receiver, sender_port, owner));
+        }
     }
 
     pub fn want(&mut self, id: BlockId, job: &JobId) {

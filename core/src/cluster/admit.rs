@@ -11,6 +11,8 @@ use crate::job::{Gap, MasterLog};
 
 /// Agents are let in even when the memory is full, until the hosts take the budget divided by this.
 const HOSTS_SHARE: usize = 4;
+/// The sockets' counts may take the budget divided by this, so that a flood of peers leaves room for the jobs.
+const SOCKETS_SHARE: usize = 3;
 
 impl Cluster {
     /// Notes that the sender is alive, and decides whether its fact may be merged.
@@ -37,7 +39,9 @@ impl Cluster {
                 return Err(Refusal::SecondDriver);
             }
         }
-        if is_full && self.needs_room(&report.fact) {
+        let is_over_share =
+            matches!(report.fact, Fact::Sockets(_)) && self.sockets_weight() > self.settings.memory / SOCKETS_SHARE;
+        if is_over_share || is_full && self.needs_room(&report.fact) {
             return Err(Refusal::MemoryFull);
         }
         let pools = &mut self.blocks.pools;
@@ -105,7 +109,7 @@ impl Cluster {
         let block = self.blocks.get(id);
         let named = match fact {
             BlockFact::Read { .. } => return block.map(|block| block.wanted_by.clone()).unwrap_or_default(),
-            BlockFact::Opened { .. } | BlockFact::Copy(_) => return Vec::new(),
+            BlockFact::Opened { .. } | BlockFact::Inflow { .. } | BlockFact::Copy(_) => return Vec::new(),
             BlockFact::Allocation(allocation) => &allocation.writer,
             BlockFact::Receipt(receipt) => &receipt.writer,
         };

@@ -46,6 +46,7 @@ impl Cluster {
             self.changes.written_blocks.insert(block);
         }
         self.blocks.forget_files(horizon);
+        self.forget_counts(horizon);
         self.losses.forget(horizon, abandoned_before);
         self.hosts.forget(horizon, abandoned_before, self.now);
         self.horizon = self.horizon.max(horizon);
@@ -58,6 +59,11 @@ impl Cluster {
         self.cell_weight -= job.cell_weight();
         for block in job.inputs.blocks() {
             self.release_block(block, &id);
+        }
+        // A later attempt at the application takes the counts with it, when it goes in its turn.
+        let application = id.application();
+        if !self.jobs.contains_key(&application.with_attempt(id.attempt_number().saturating_add(1))) {
+            self.sockets.forget_application(&application);
         }
         self.locating.remove(&id);
         self.tombstones.add(&id);

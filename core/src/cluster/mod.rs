@@ -1,6 +1,7 @@
 //! The merged facts of a whole cluster. Facts and times go in, and nothing is derived here.
 
 mod admit;
+mod counted;
 mod forget;
 mod losses;
 mod state;

@@ -8,10 +8,11 @@ use super::losses::Losses;
 use super::tombstones::Tombstones;
 use crate::admission::Refusal;
 use crate::blocks::Blocks;
-use crate::fact::{BlockFact, BlockName, Fact, JobFact, Report};
+use crate::fact::{BlockFact, BlockName, Fact, JobFact, Report, Socket};
 use crate::hosts::{Hosts, Lookup, Moment, Stamp};
 use crate::ids::{BlockId, FilePath, FileSystem, JobId};
 use crate::job::{Arrival, Gap, Job, MasterLog};
+use crate::sockets::{Clients, Sockets};
 use crate::tables::{SharedMap, SharedSet};
 use crate::units::Micros;
 
@@ -39,6 +40,8 @@ pub struct Cluster {
     pub(crate) hosts: Hosts,
     pub(crate) jobs: SharedMap<JobId, Arc<Job>>,
     pub(crate) blocks: Blocks,
+    pub(crate) sockets: Sockets,
+    pub(super) clients: Clients,
     /// These jobs are running, and have input files whose blocks nobody has told us yet.
     pub(super) locating: SharedSet<JobId>,
     pub(super) tombstones: Tombstones,
@@ -79,6 +82,8 @@ impl Cluster {
             hosts: Hosts::new(settings.grace),
             jobs: SharedMap::default(),
             blocks: Blocks::default(),
+            sockets: Sockets::default(),
+            clients: Clients::default(),
             locating: SharedSet::default(),
             tombstones: Tombstones::default(),
             changes: Changes::default(),
@@ -110,6 +115,7 @@ impl Cluster {
                 self.changes.files.insert(path.clone());
                 self.blocks.close(path, &moment);
             }
+            Fact::Sockets(counts) => self.merge_sockets(&counts, report.epoch, &moment),
             Fact::Malformed(_) | Fact::NotBelieved | Fact::Unknown => {}
         }
         self.sum_largest_jobs();
@@ -155,7 +161,11 @@ impl Cluster {
 
     /// Gives the bytes that are charged to the budget. Each table reckons its own, with what is derived from it.
     pub fn weight(&self) -> usize {
-        self.hosts.weight() + self.blocks.weight() + self.jobs_weight
+        self.hosts.weight() + self.blocks.weight() + self.jobs_weight + self.sockets_weight()
+    }
+
+    pub(super) fn sockets_weight(&self) -> usize {
+        self.sockets.weight() + self.clients.weight()
     }
 
     /// Tells whether what is over should be forgotten early, so that there is room for what is running.
@@ -173,11 +183,23 @@ impl Cluster {
 
     fn merge_block_fact(&mut self, block: &BlockName, fact: BlockFact, sequence: u64, moment: &Moment) {
         self.hosts.note_block_fact(&fact, moment);
+        let named_job = || self.blocks.get(self.blocks.pools.id_of(block))?.named_writer()?.job.as_ref();
+        let new_sender = match &fact {
+            BlockFact::Receipt(receipt)
+                if receipt.bytes.is_none() && (receipt.append.is_some() || named_job().is_none()) =>
+            {
+                Some(Socket { address: receipt.sender.clone(), port: receipt.sender_port })
+            }
+            _ => None,
+        };
         let changes = match fact {
             BlockFact::Opened { .. } | BlockFact::Read { .. } => &mut self.changes.read_blocks,
             _ => &mut self.changes.written_blocks,
         };
         changes.extend(self.blocks.merge(block, fact, sequence, moment, &Lookup::new(&self.hosts, self.now)));
+        if let Some(sender) = new_sender {
+            self.find_client(self.blocks.pools.id_of(block), sender, moment);
+        }
     }
 
     fn merge_job_fact(&mut self, id: JobId, fact: JobFact, log: Option<MasterLog>, moment: &Moment, stamp: &Stamp) {

@@ -7,9 +7,11 @@ use super::scene::{Each, Grain, Scene};
 use super::shuffle;
 use crate::blocks::Chunk;
 use crate::flow::{Flow, Remark, State};
+use crate::hosts::Lookup;
 use crate::ids::{JobId, ShuffleId};
 use crate::ledger::JobEntry;
 use crate::plan::ShufflePlan;
+use crate::units::Micros;
 
 #[derive(Clone, Copy)]
 pub enum Part<'a> {
@@ -50,9 +52,17 @@ impl<'a> Part<'a> {
             Self::Imports(job, entry) => imports::of_job(scene, job, &entry.plan, each),
             Self::Exports(job, entry) => pipelines::of_job(scene, job, entry, each),
             Self::Unowned(chunk) => {
+                let each = &mut |flow: &Flow<'a>| each(&Flow { is_counted: is_counted(flow, scene.lookup), ..*flow });
                 imports::unowned(scene, chunk, each)?;
                 pipelines::unowned(scene, chunk, each)
             }
         }
     }
+}
+
+/// Tells whether the host of a flow's client was counting its connections at the time.
+fn is_counted(flow: &Flow<'_>, lookup: &Lookup<'_>) -> bool {
+    let client = flow.kind.client(flow.src_host, flow.dst_host).filter(|_| !flow.is_relayed());
+    // A hop that is under way has no time yet, unless its writer's host was known in advance.
+    client.is_some_and(|client| lookup.counts_closes_at(client, flow.time().unwrap_or(Micros::MAX)))
 }

@@ -25,7 +25,7 @@ pub enum FlowId<'a> {
     /// The flows from one host in a shuffle that has outgrown the memory are taken together.
     Bundle { job: &'a JobId, shuffle: ShuffleId, src: &'a Host, part: u32 },
     /// Like flows of a job's old stages are taken together.
-    Folded { job: &'a JobId, part: u32 },
+    Folded { job: &'a JobId, part: u32, is_relayed: bool },
     /// A fetch was seen that no forecast accounts for.
     Fetch { map: &'a AttemptId, offset: Bytes, started_ms: i64 },
     /// A map reads the part of its input that lies in one block.
@@ -78,7 +78,7 @@ impl fmt::Display for FlowId<'_> {
             Self::Share { job, shuffle, src, dst } => write!(to, "{job}/{shuffle}/{src}/{dst}"),
             Self::Bundle { job, shuffle: ShuffleId(0), src, part } => write!(to, "{job}/{src}/sum{part}"),
             Self::Bundle { job, shuffle, src, part } => write!(to, "{job}/{shuffle}/{src}/sum{part}"),
-            Self::Folded { job, part } => write!(to, "{job}/past/sum{part}"),
+            Self::Folded { job, part, .. } => write!(to, "{job}/past/sum{part}"),
             Self::Fetch { map, offset, started_ms } => write!(to, "{map}/+{}@{started_ms}", offset.0),
             Self::Import { map, part } => write!(to, "{map}/in{part}"),
             Self::Read { block, host, port, stamp } => write!(to, "{}/from/{host}:{port}@{stamp}", block.unique_name()),

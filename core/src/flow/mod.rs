@@ -1,10 +1,12 @@
 //! A flow is some bytes from one source to one destination. Flows are derived when they are asked for, and never stored.
 
+mod framing;
 mod id;
 mod state;
 
 use std::ops::ControlFlow;
 
+pub(crate) use self::framing::{with_framing, without_framing};
 pub use self::id::{CoflowId, End, FlowId};
 pub(crate) use self::state::Evidence;
 pub use self::state::{Kind, State};
@@ -21,7 +23,7 @@ pub struct Flow<'a> {
     /// A bundle stands for more than one flow.
     pub count: u64,
     pub job: Option<&'a JobId>,
-    /// The user that the job runs as.
+    /// The user that the job runs as, or whose client writes a block that is no job's.
     pub user: Option<&'a str>,
     pub kind: Kind,
     /// The flow's place in a block's pipeline, from 1.
@@ -43,6 +45,8 @@ pub struct Flow<'a> {
     pub ended_at: Option<Micros>,
     /// The end is only when a scanned log was last written, or when the whole job ended. That places the flow in time roughly.
     pub is_end_scanned: bool,
+    /// The flow is no job's, and the kernel of its client's host has counted it under an account or a daemon.
+    pub is_counted: bool,
     pub remark: Option<Remark>,
     pub sending: Option<Sending<'a>>,
 }
@@ -102,6 +106,8 @@ pub enum Class {
     ReReplication,
     ErasureRepair,
     OtherClients,
+    /// No flow has this class. Only the sockets show what daemons send for themselves.
+    Daemons,
 }
 
 impl<'a> Flow<'a> {
@@ -128,6 +134,7 @@ impl<'a> Flow<'a> {
             started_at: None,
             ended_at: None,
             is_end_scanned: false,
+            is_counted: false,
             remark: None,
             sending: None,
         }
@@ -137,6 +144,13 @@ impl<'a> Flow<'a> {
     #[inline]
     pub fn is_local(&self) -> Option<bool> {
         Some(self.src_host? == self.dst_host?)
+    }
+
+    /// Tells whether one DataNode passes it on to another, so that neither end of its connection is its owner's.
+    #[inline]
+    pub fn is_relayed(&self) -> bool {
+        let is_folded_relay = matches!(self.id, FlowId::Folded { is_relayed: true, .. });
+        self.kind == Kind::Replication || self.hop > Some(1) || is_folded_relay
     }
 
     #[inline]

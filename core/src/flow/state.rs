@@ -11,6 +11,15 @@ pub enum Kind {
 
 impl Kind {
     pub const ALL: [Self; 4] = [Self::Import, Self::Shuffle, Self::Export, Self::Replication];
+
+    /// Picks the end that opens the connection for a flow of this kind.
+    #[inline]
+    pub(crate) fn client<T>(self, src: T, dst: T) -> T {
+        match self {
+            Self::Import | Self::Shuffle => dst,
+            Self::Export | Self::Replication => src,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -1,9 +1,10 @@
 //! What is known of one host's agent.
 
 use super::clock::Clock;
+use super::coverage::Coverage;
 use super::meter::Meter;
 use crate::admission::Refusal;
-use crate::fact::{Description, Fact, Heartbeat, HostFact, Problem, Provenance, Report};
+use crate::fact::{Counting, Description, Fact, Heartbeat, HostFact, Problem, Provenance, Report};
 use crate::ids::Host;
 use crate::tables::{find_or_insert, raise};
 use crate::units::Micros;
@@ -12,6 +13,8 @@ use crate::units::Micros;
 const KEPT_RUNS: usize = 16;
 /// Plans and totals are made again once a clock's offset has moved by more than this.
 const CLOCK_TOLERANCE: Micros = Micros::millis(10);
+/// An agent that has been heard within this time is keeping its counts up to date.
+const COUNTS_FRESH: Micros = Micros::seconds(10);
 /// This covers an agent's own fields, its clock, and the short texts in its heartbeat.
 const AGENT_WEIGHT: usize = 4096;
 
@@ -21,6 +24,7 @@ pub struct Agent {
     pub heard: Micros,
     pub meter: Meter,
     pub refusals: Refusals,
+    pub(super) coverage: Coverage,
     pub(super) receipts: Receipts,
     /// From this time on its heartbeats have shown one run that was attached, whole, and losing nothing.
     unbroken_since: Option<Micros>,
@@ -179,6 +183,17 @@ impl Agent {
         self.observes() && !self.is_lost && self.unbroken_since.is_some_and(|since| since <= time)
     }
 
+    /// Tells how it is counting its host's TCP connections, if it is.
+    pub fn counting(&self) -> Option<Counting> {
+        self.heartbeat().filter(|_| !self.is_lost)?.counting
+    }
+
+    /// Tells whether its counts have every byte that its host's connections have carried from one time until the present.
+    pub(crate) fn has_counted_all(&self, since: Micros, now: Micros) -> bool {
+        let is_up_to_date = self.counting().is_some() && now - self.heard <= COUNTS_FRESH;
+        is_up_to_date && self.coverage.whole_since().is_some_and(|whole| whole <= since)
+    }
+
     /// Gives the controller's clock minus the agent's, at its last heartbeat.
     pub fn clock_offset(&self) -> Option<Micros> {
         self.clock.latest_offset()
@@ -233,7 +248,7 @@ impl Agent {
         has_changed
     }
 
-    /// Notes a heartbeat, and tells whether it has broken or begun a watch, or moved the clock's offset noticeably.
+    /// Notes a heartbeat, and tells whether it has broken or begun a watch or a count, or moved the clock's offset noticeably.
     pub(super) fn beat(&mut self, heartbeat: Heartbeat, stamp: &Stamp) -> bool {
         let was_unbroken_since = self.unbroken_since;
         let goes_on =
@@ -243,6 +258,12 @@ impl Agent {
         } else {
             self.unbroken_since.filter(|_| goes_on).or(Some(stamp.received))
         };
+
+        let counted_before = self.heartbeat().and_then(|last| last.counting);
+        let lost_before = counted_before.filter(|_| self.heartbeat.epoch == stamp.epoch).map_or(0, |last| last.lost);
+        self.coverage.beat(heartbeat.counting, lost_before, stamp.received);
+        let way = |counting: Option<Counting>| counting.map(|counting| counting.sees_closes);
+        let counts_otherwise = way(counted_before) != way(heartbeat.counting);
 
         let before = self.clock.offset_at(stamp.happened);
         self.clock.hear(stamp.epoch, stamp.happened, stamp.received);
@@ -257,7 +278,7 @@ impl Agent {
         if has_moved {
             self.announced_offset = after;
         }
-        has_moved || self.unbroken_since != was_unbroken_since
+        has_moved || counts_otherwise || self.unbroken_since != was_unbroken_since
     }
 
     pub(super) fn complain(&mut self, problem: Problem, stamp: &Stamp) {
@@ -281,7 +302,13 @@ impl Agent {
         let problem = self.problem().map_or(0, |problem| problem.place.len() + problem.cause.len());
         let detached = self.heartbeat().and_then(|heartbeat| heartbeat.detached.as_ref()).map_or(0, String::len);
         let counts = self.heartbeat().map_or(0, |heartbeat| heartbeat.problems.len() + heartbeat.applications.len());
-        AGENT_WEIGHT + self.meter.weight() + problem + detached + 128 * counts + 512 * self.names.len()
+        AGENT_WEIGHT
+            + self.meter.weight()
+            + self.coverage.weight()
+            + problem
+            + detached
+            + 128 * counts
+            + 512 * self.names.len()
     }
 }
 

@@ -108,6 +108,22 @@ impl<'a> Lookup<'a> {
         self.agent(host).is_some_and(|(_, agent)| agent.has_seen_all_since(time))
     }
 
+    /// Tells whether the host's TCP connections have ever been counted.
+    pub fn has_counted(&self, host: &Host) -> bool {
+        self.agent(host).is_some_and(|(_, agent)| !agent.coverage.is_empty())
+    }
+
+    /// Tells whether they were being counted at a time.
+    pub fn counts_at(&self, host: &Host, time: Micros) -> bool {
+        self.agent(host).is_some_and(|(_, agent)| agent.coverage.covers(time, agent.counting().is_some()))
+    }
+
+    /// Tells whether the shortest connections were counted too, as far as the agent's last heartbeat shows.
+    pub fn counts_closes_at(&self, host: &Host, time: Micros) -> bool {
+        let counting = self.agent(host).and_then(|(_, agent)| agent.heartbeat()?.counting);
+        counting.is_none_or(|counting| counting.sees_closes) && self.counts_at(host, time)
+    }
+
     /// Tells whether the host's facts come from a scan of files at rest, whose times are not those of the events.
     pub fn is_scanned(&self, host: &Host) -> bool {
         self.agent(host).is_some_and(|(_, agent)| agent.is_scan())

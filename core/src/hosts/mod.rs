@@ -2,6 +2,7 @@
 
 mod agent;
 mod clock;
+mod coverage;
 mod leases;
 mod lookup;
 mod meter;

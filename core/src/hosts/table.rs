@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::agent::{Agent, Receipts, Refused, Stamp};
 use super::clock::Moment;
+use super::coverage::Stretch;
 use super::leases::Leases;
 use super::revisions::Revisions;
 use crate::admission::Refusal;
@@ -212,6 +213,27 @@ impl Hosts {
 
     pub(crate) fn is_new_fetch(&mut self, host: &Host, stamp: &Stamp) -> bool {
         self.agents.get_mut(host).is_some_and(|agent| Arc::make_mut(agent).is_new_fetch(stamp))
+    }
+
+    /// Notes a report of the sockets' counts, and tells whether it is new.
+    pub(crate) fn note_socket_report(&mut self, epoch: u64, number: u64, moment: &Moment, now: Micros) -> bool {
+        let Some(agent) = self.agent(&moment.clock).filter(|agent| !agent.coverage.has(epoch, number)) else {
+            return false;
+        };
+        let offset = agent.clock_offset().unwrap_or_default();
+        let until = moment.happened + offset;
+        // A run's first report has all since the agent's start, and its epoch is that time.
+        let from = if number == 0 { until.min(Micros(epoch.cast_signed()) + offset) } else { until };
+        self.change_agent(&moment.clock, now, |agent| {
+            let is_news = agent.coverage.add(Stretch { epoch, numbers: number..=number, from, until });
+            is_news || agent.counting().is_none()
+        });
+        true
+    }
+
+    /// Gives the names and addresses that a host's agent has claimed, among them the host's own.
+    pub(crate) fn names_of(&self, host: &Host) -> &[Host] {
+        self.agent(host).map_or(&[], |agent| &agent.names)
     }
 
     pub(crate) fn refuse(&mut self, report: &Report, reason: Refusal) {

@@ -154,6 +154,32 @@ fn block_fact() -> impl Strategy<Value = Fact> {
     ]
 }
 
+/// Every receipt is from the port 1, so a claim of that port names the writers of blocks.
+fn socket_fact() -> impl Strategy<Value = Fact> {
+    let application = select(vec![None, Some("staged"), Some("application_1_1")]);
+    let report = (0..12u64, application, peer(), any::<bool>()).prop_map(|(number, application, peer, is_server)| {
+        let sum = SocketSum {
+            owner: Owner { application: application.map(JobId::new), user: Some(Name::new("ann")) },
+            daemon: None,
+            peer,
+            is_server,
+            sent: Bytes(MIB),
+            received: Bytes(90),
+            segments: 700,
+            retransmitted: 1,
+            round_trip: None,
+            client_ports: vec![1],
+        };
+        Fact::Sockets(SocketReport { number, sums: vec![sum] })
+    });
+    let inflow = (select(vec![0, 2, 64]), peer(), any::<bool>()).prop_map(|(block, address, has_closed)| {
+        let inflow = Inflow { payload: Bytes(500), has_closed };
+        Fact::Block(block_name(block), BlockFact::Inflow { sender: Socket { address, port: 1 }, inflow })
+    });
+    let job = select(vec![Running, Succeeded]).prop_map(|state| job_state("job_1_1", state));
+    prop_oneof![4 => report, 1 => inflow, 1 => job]
+}
+
 fn host_fact() -> impl Strategy<Value = Fact> {
     let node = (any::<bool>(), any::<bool>()).prop_map(|(observes, claims)| {
         let description = Description { backend: "ebpf".into(), observes, ..Description::default() };
@@ -165,7 +191,8 @@ fn host_fact() -> impl Strategy<Value = Fact> {
 }
 
 fn turn() -> impl Strategy<Value = Turn> {
-    let fact = prop_oneof![6 => mapreduce_fact(), 4 => staged_fact(), 6 => block_fact(), 1 => host_fact()];
+    let fact =
+        prop_oneof![6 => mapreduce_fact(), 4 => staged_fact(), 6 => block_fact(), 2 => socket_fact(), 1 => host_fact()];
     prop_oneof![
         80 => (host(), fact).prop_map(|(host, fact)| Turn::Say { host, fact }),
         8 => (host(), select(vec![0, 0, 0, 3])).prop_map(|(host, behind)| Turn::Beat { host, behind }),
@@ -214,7 +241,8 @@ impl Twins {
             }
             Turn::Beat { host, behind } => {
                 let sent = Some(Bytes(now.0.cast_unsigned() * 1000));
-                let heartbeat = Heartbeat { sent, is_degraded: behind > 0, ..Heartbeat::default() };
+                let counting = (behind == 0).then_some(Counting { sees_closes: host != "c", lost: 0 });
+                let heartbeat = Heartbeat { sent, counting, is_degraded: behind > 0, ..Heartbeat::default() };
                 let report = self.asked.report(host, Fact::Host(HostFact::Heartbeat(heartbeat)));
                 self.deliver(Report { happened: now - Micros::seconds(behind), ..report });
             }

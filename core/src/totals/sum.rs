@@ -3,7 +3,7 @@
 use std::ops::AddAssign;
 
 use crate::flow::{Class, Flow, Kind, State};
-use crate::ids::Host;
+use crate::ids::{Host, Name};
 use crate::units::Bytes;
 
 /// The flows in one sum agree in everything but their amounts. They also belong to one job, or all to none.
@@ -14,6 +14,11 @@ pub struct Sum {
     pub class: Class,
     /// Something was watching these flows.
     pub is_observed: bool,
+    /// These two are as in a flow.
+    pub is_relayed: bool,
+    pub is_counted: bool,
+    /// Only flows that are no job's have a user of their own.
+    pub user: Option<Name>,
     pub src_host: Option<Host>,
     pub dst_host: Option<Host>,
     pub amounts: Amounts,
@@ -35,6 +40,9 @@ impl Sum {
             state: flow.state,
             class: flow.class(),
             is_observed: flow.observed.is_some(),
+            is_relayed: flow.is_relayed(),
+            is_counted: flow.is_counted,
+            user: flow.user.filter(|_| flow.job.is_none()).map(Name::new),
             src_host: flow.src_host.cloned(),
             dst_host: flow.dst_host.cloned(),
             amounts: Amounts::of(flow),
@@ -45,6 +53,11 @@ impl Sum {
     #[inline]
     pub fn is_local(&self) -> Option<bool> {
         Some(self.src_host.as_ref()? == self.dst_host.as_ref()?)
+    }
+
+    /// Gives the host that has opened the flows' connections.
+    pub(crate) fn client(&self) -> Option<&Host> {
+        self.kind.client(&self.src_host, &self.dst_host).as_ref()
     }
 
     #[inline]

@@ -8,7 +8,7 @@ use super::score::{Accuracy, LeadCount, Score};
 use super::sum::{Amounts, Sum};
 use crate::flow::{Class, Flow, Kind, Remark, State};
 use crate::hosts::{Lookup, METER_STEP};
-use crate::ids::Host;
+use crate::ids::{Host, Name};
 use crate::units::{Bytes, Micros};
 
 /// All that the summing views need to know of some flows.
@@ -85,6 +85,9 @@ struct SumKey<'a> {
     state: State,
     class: Class,
     is_observed: bool,
+    is_relayed: bool,
+    is_counted: bool,
+    user: Option<&'a str>,
 }
 
 impl std::hash::Hash for SumKey<'_> {
@@ -116,6 +119,9 @@ impl<'a> Tally<'a> {
             state: flow.state,
             class: flow.class(),
             is_observed: flow.observed.is_some(),
+            is_relayed: flow.is_relayed(),
+            is_counted: flow.is_counted,
+            user: flow.user.filter(|_| flow.job.is_none()),
         };
         let amounts = Amounts::of(flow);
         *self.sums.entry(key).or_default() += amounts;
@@ -158,6 +164,9 @@ impl<'a> Tally<'a> {
             state: key.state,
             class: key.class,
             is_observed: key.is_observed,
+            is_relayed: key.is_relayed,
+            is_counted: key.is_counted,
+            user: key.user.map(Name::new),
             src_host: key.src_host.cloned(),
             dst_host: key.dst_host.cloned(),
             amounts,

@@ -10,7 +10,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::gauges::{Gauges, LargeFamily};
 use crate::views::links::{self, Backlog, DIRECTIONS};
-use crate::views::{Scope, skew};
+use crate::views::peers::losses::{Losses, Verdict};
+use crate::views::{Scope, owners, skew};
 use crate::wire::ToWire;
 
 /// Users name queues, so all but this many are summed.
@@ -24,6 +25,7 @@ struct Figures<'a> {
     backlog: Backlog,
     pending_by_queue: FxHashMap<&'a str, Bytes>,
     accuracies: [Accuracy; 4],
+    partly_blind_jobs: u64,
     /// Of the running jobs' shuffles, this one has the largest partition that is furthest above its median.
     most_skewed: Option<ShuffleSummary>,
 }
@@ -48,6 +50,7 @@ pub(super) fn text(scope: &Scope<'_>) -> Result<String> {
         account.add_scores_to(&mut figures.accuracies);
         if let Some(known) = account.job() {
             figures.add_job(&known, pending);
+            figures.partly_blind_jobs += u64::from(owners::is_running_partly_blind(&known, scope));
         }
     }
     let gauges = Gauges::new()?;
@@ -55,6 +58,9 @@ pub(super) fn text(scope: &Scope<'_>) -> Result<String> {
     figures.of_queues(&gauges)?;
     figures.of_accuracy(&gauges)?;
     figures.of_skew(&gauges)?;
+    let help = "The running jobs whose sockets have carried much that was not forecast.";
+    gauges.single("partly_blind_jobs", figures.partly_blind_jobs as f64, help)?;
+    of_losses(scope, &gauges)?;
     let mut text = gauges.text()?;
     figures.of_links(scope, &mut text)?;
     Ok(text)
@@ -162,6 +168,19 @@ impl<'a> Figures<'a> {
             "That partition over its shuffle's mean.",
         )
     }
+}
+
+/// Only a host that is blamed has a series, so that a large cluster's scrape stays small.
+fn of_losses(scope: &Scope<'_>, gauges: &Gauges) -> Result<()> {
+    let help = "1 for a host whose packets are lost far more often than its like's.";
+    let add = gauges.family("lossy", &["direction", "host"], help)?;
+    let losses = Losses::of(scope);
+    for (direction, verdicts) in DIRECTIONS.into_iter().zip([losses.senders, losses.receivers]) {
+        for (host, _) in verdicts.into_iter().filter(|(_, verdict)| *verdict == Verdict::Lossy) {
+            add(&[direction, host.as_str()], 1.0);
+        }
+    }
+    Ok(())
 }
 
 fn excess(shuffle: &ShuffleSummary) -> Bytes {

@@ -11,8 +11,8 @@ use super::volumes::{self, Estimate};
 use crate::blocks::{Allocated, Block, Receipt};
 use crate::derive::scene::{Each, Scene};
 use crate::fact::{Append, Progress};
-use crate::flow::{Basis, End, Evidence, Flow, FlowId, Kind, Remark, Sending, Side, State};
-use crate::ids::{AttemptId, BlockId, Host, JobId};
+use crate::flow::{Basis, End, Evidence, Flow, FlowId, Kind, Remark, Sending, Side, State, without_framing};
+use crate::ids::{AttemptId, BlockId, Host, JobId, Name};
 use crate::units::{Bytes, Micros, earlier};
 
 /// This is the cell of every built-in erasure coding policy (`SystemErasureCodingPolicies` in Hadoop 3.5).
@@ -110,9 +110,12 @@ impl<'a> Writing<'a> {
 }
 
 impl Arrival<'_> {
-    /// Gives the bytes that the connection has carried, once it has ended. Those of an append may not be known.
+    /// Gives the bytes that the connection has carried. The receiver logs them at the end, and until then its kernel counts.
     fn carried(&self) -> Option<Bytes> {
-        self.receipt.ended.as_ref()?;
+        if self.receipt.ended.is_none() {
+            return self.receipt.inflow.map(|inflow| without_framing(inflow.payload));
+        }
+        // Those of an append may not be known.
         let prior = if self.is_append { self.receipt.append?.prior? } else { Bytes::ZERO };
         (prior <= self.receipt.bytes).then(|| self.receipt.bytes - prior)
     }
@@ -231,6 +234,7 @@ impl<'p, 'a> Pipeline<'p, 'a> {
         let data_units = writing.allocated().and_then(|allocated| allocated.fact.data_units);
         Flow {
             job: writing.job,
+            user: self.client_user(false),
             src: writing.attempt.map(End::Attempt),
             dst: Some(End::Block(self.id)),
             forecast: data_units.map_or(writing.forecast, |units| stripe(writing.forecast, units, self.unit)),
@@ -243,11 +247,16 @@ impl<'p, 'a> Pipeline<'p, 'a> {
         let job = self.writing.job.filter(|job| receipt.writer.job.as_ref() == Some(*job));
         Flow {
             job,
+            user: self.client_user(true),
             src: job.and(receipt.writer.attempt.as_ref()).map(End::Attempt),
             dst: Some(End::Block(self.id)),
             remark: Some(Remark::Unforeseen),
             ..Flow::new(id, Kind::Export)
         }
+    }
+
+    fn client_user(&self, is_append: bool) -> Option<&'a str> {
+        self.block?.client(is_append)?.user.as_ref().map(Name::as_str)
     }
 
     /// Makes what all hops from another replica have in common.
@@ -340,6 +349,7 @@ impl<'p, 'a> Pipeline<'p, 'a> {
         let lookup = self.scene.lookup;
         // A receiver with an agent would have confirmed its hop by now.
         let is_settled = stage.is_broken
+            || receipt.and_then(|receipt| receipt.inflow).is_some_and(|inflow| inflow.has_closed)
             || stage.over_since.is_some_and(|over| lookup.has_passed(over + SETTLE))
             || lookup.has_passed(stage.touched + STALE);
         let has_lost_an_end = [flow.src_host, flow.dst_host].into_iter().flatten().any(|host| lookup.is_lost(host));

@@ -39,7 +39,7 @@ fn bundles<'a>(job: &'a JobId, folded: &'a Folded, each: &mut impl Each<'a>) -> 
             started_at: folded.span.as_ref().map(|span| *span.start()),
             ended_at: folded.span.as_ref().map(|span| *span.end()),
             remark: Some(Remark::Summed),
-            ..Flow::new(FlowId::Folded { job, part }, sum.kind)
+            ..Flow::new(FlowId::Folded { job, part, is_relayed: sum.is_relayed }, sum.kind)
         })?;
     }
     ControlFlow::Continue(())

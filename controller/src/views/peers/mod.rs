@@ -1,14 +1,18 @@
-//! `peers`: failed, overdue and slow flows by their ends, which tells a bad sender from a bad receiver or path.
+//! `peers`: lost packets and troubled flows by their ends, which tells a bad sender from a bad receiver or path.
+
+pub(crate) mod losses;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
 use hadoopwatch_core::flow::{CoflowId, Flow, Kind, Remark, State};
+use hadoopwatch_core::traffic::Delivery;
 use hadoopwatch_core::{Bytes, Micros, Snapshot};
 use hadoopwatch_proto::{By, PeerRow};
 use rustc_hash::FxHashMap;
 
+use self::losses::{Losses, Route, Verdict};
 use super::Scope;
 
 /// An open flow is overdue when it has been known for this long, and nothing of its coflow has begun in that time.
@@ -38,50 +42,82 @@ struct Group {
     rates: Vec<f64>,
     /// This has each rate over the median of its kind.
     shares: Vec<f64>,
+    delivery: Delivery,
+    verdict: Option<Verdict>,
 }
 
 /// Ends with nothing open and nothing wrong are left out. The worst come first.
 pub fn rows(scope: &Scope<'_>) -> Vec<PeerRow> {
     let now = scope.snapshot().now();
     let norms = Norms::of(scope.snapshot());
+    let losses = Losses::of(scope);
     let mut groups: BTreeMap<Ends<'_>, Group> = BTreeMap::new();
     scope.for_each_flow(|flow| {
-        if let Some(ends) = ends(flow, scope) {
-            groups.entry(ends).or_default().add(flow, &norms, now);
+        if let Some((src, dst)) = flow.src_host.zip(flow.dst_host).filter(|(src, dst)| src != dst) {
+            let route = Route { src, dst };
+            // A task that computes as it reads makes a flow slow too. Where TCP's counts are known, they decide.
+            let is_cleared =
+                losses.deliveries.contains_key(&route) && losses.routes.get(&route) != Some(&Verdict::Lossy);
+            groups.entry(ends(route, scope)).or_default().add(flow, &norms, now, is_cleared);
         }
     });
-    let troubles = |row: &PeerRow| row.failed_flows + row.overdue_flows + row.slow_flows;
-    let mut rows = Vec::new();
-    for (ends, group) in groups {
-        if group.row.open_flows + troubles(&group.row) > 0 {
-            rows.push(PeerRow {
-                src: ends.src.map(str::to_owned),
-                dst: ends.dst.map(str::to_owned),
-                bytes_per_s: median(group.rates),
-                of_median: median(group.shares),
-                ..group.row
-            });
+    for (route, delivery) in &losses.deliveries {
+        let ends = ends(*route, scope);
+        let verdict = verdict(*route, &losses, scope.question.by());
+        // The counts are no job's, so under a filter for jobs they only add to the rows that the flows have made.
+        let is_wanted = groups.contains_key(&ends) || !scope.narrows_jobs();
+        if is_wanted && scope.admits_ends(Some(route.src), Some(route.dst)) {
+            let group = groups.entry(ends).or_default();
+            group.delivery += *delivery;
+            group.verdict = group.verdict.max(verdict);
         }
     }
-    rows.sort_by_key(|row| Reverse((troubles(row), row.pending_bytes)));
+
+    let troubles = |row: &PeerRow| row.failed_flows + row.overdue_flows + row.slow_flows;
+    let is_lossy = |row: &PeerRow| row.verdict() == Verdict::Lossy.word();
+    let mut rows = Vec::new();
+    for (ends, group) in groups {
+        let row = PeerRow {
+            src: ends.src.map(str::to_owned),
+            dst: ends.dst.map(str::to_owned),
+            bytes_per_s: median(group.rates),
+            of_median: median(group.shares),
+            retransmitted: group.delivery.loss(),
+            round_trip_us: group.delivery.round_trip().map(|time| time.0),
+            verdict: group.verdict.map(|verdict| verdict.word().to_owned()),
+            ..group.row
+        };
+        if row.open_flows + troubles(&row) > 0 || is_lossy(&row) {
+            rows.push(row);
+        }
+    }
+    rows.sort_by_key(|row| Reverse((is_lossy(row), troubles(row), row.pending_bytes)));
     rows
 }
 
-/// Gives the row that a flow counts in, if it is between two known hosts.
-fn ends<'a>(flow: &Flow<'a>, scope: &Scope<'a>) -> Option<Ends<'a>> {
-    let src = flow.src_host?;
-    let dst = flow.dst_host.filter(|dst| *dst != src)?;
+/// Gives the row that what is sent between two hosts counts in.
+fn ends<'a>(Route { src, dst }: Route<'a>, scope: &Scope<'a>) -> Ends<'a> {
     let rack = |host| Some(scope.network().area(host, By::Rack));
-    Some(match scope.question.by() {
+    match scope.question.by() {
         By::Source => Ends { src: Some(src.as_str()), dst: None },
         By::Destination => Ends { src: None, dst: Some(dst.as_str()) },
         By::Rack => Ends { src: rack(src), dst: rack(dst) },
         _ => Ends { src: Some(src.as_str()), dst: Some(dst.as_str()) },
-    })
+    }
+}
+
+/// Gives the verdict on that row. Racks get none, since one host's fault would pass for its rack's.
+fn verdict(route: Route<'_>, losses: &Losses<'_>, by: By) -> Option<Verdict> {
+    match by {
+        By::Source => losses.senders.get(route.src).copied(),
+        By::Destination => losses.receivers.get(route.dst).copied(),
+        By::Rack => None,
+        _ => losses.routes.get(&route).copied(),
+    }
 }
 
 impl Group {
-    fn add<'a>(&mut self, flow: &Flow<'a>, norms: &Norms<'a>, now: Micros) {
+    fn add<'a>(&mut self, flow: &Flow<'a>, norms: &Norms<'a>, now: Micros, is_cleared: bool) {
         let row = &mut self.row;
         row.pending_bytes = row.pending_bytes.saturating_add(flow.pending().0);
         row.failed_flows += u64::from(has_failed(flow));
@@ -90,7 +126,7 @@ impl Group {
             row.overdue_flows += u64::from(norms.is_overdue(flow, now));
         }
         if let (Some(rate), Some(usual)) = (rate(flow, now), norms.median_rates.get(&flow.kind)) {
-            row.slow_flows += u64::from(rate < SLOW_BELOW * usual);
+            row.slow_flows += u64::from(!is_cleared && rate < SLOW_BELOW * usual);
             self.rates.push(rate);
             if *usual > 0.0 {
                 self.shares.push(rate / usual);

@@ -1,0 +1,89 @@
+//! When a host's TCP connections were counted, and whether any of the counts is missing.
+
+use std::ops::RangeInclusive;
+
+use crate::fact::Counting;
+use crate::units::Micros;
+
+/// Each restart of the agent and each hole in its reports begins a stretch. This many are kept.
+const KEPT_STRETCHES: usize = 32;
+
+#[derive(Clone, Debug, Default)]
+pub struct Coverage {
+    /// These are sorted by their epoch and their numbers.
+    stretches: Vec<Stretch>,
+    /// When a heartbeat last showed that counts were being missed.
+    doubted: Option<Micros>,
+}
+
+/// Consecutive reports of one run of the agent. Its times are on the controller's clock.
+#[derive(Clone, Debug)]
+pub struct Stretch {
+    pub epoch: u64,
+    pub numbers: RangeInclusive<u64>,
+    pub from: Micros,
+    pub until: Micros,
+}
+
+impl Coverage {
+    pub(super) fn has(&self, epoch: u64, number: u64) -> bool {
+        self.stretches.iter().any(|stretch| stretch.epoch == epoch && stretch.numbers.contains(&number))
+    }
+
+    /// Notes a new report, and tells whether it has done more than lengthen the latest stretch.
+    pub(super) fn add(&mut self, report: Stretch) -> bool {
+        let only_lengthens = self.latest().is_some_and(|latest| latest.leads_to(&report));
+        self.stretches.push(report);
+        self.stretches.sort_by_key(|stretch| (stretch.epoch, *stretch.numbers.start()));
+        self.stretches.dedup_by(|later, earlier| {
+            let joins = earlier.leads_to(later);
+            if joins {
+                earlier.numbers = *earlier.numbers.start()..=*later.numbers.end();
+                earlier.until = earlier.until.max(later.until);
+            }
+            joins
+        });
+        if self.stretches.len() > KEPT_STRETCHES
+            && let Some(oldest) = (0..self.stretches.len()).min_by_key(|at| self.stretches[*at].until)
+        {
+            self.stretches.remove(oldest);
+        }
+        !only_lengthens
+    }
+
+    /// Notes a heartbeat. `lost_before` is what the last one of the same run had lost.
+    pub(super) fn beat(&mut self, counting: Option<Counting>, lost_before: u64, received: Micros) {
+        if !counting.is_some_and(|counting| counting.sees_closes && counting.lost == lost_before) {
+            self.doubted = self.doubted.max(Some(received));
+        }
+    }
+
+    /// Tells whether the reports cover a time. While the agent is counting, so will those that are yet to come.
+    pub(super) fn covers(&self, time: Micros, is_counting: bool) -> bool {
+        let is_to_come = is_counting && self.latest().is_some_and(|latest| latest.from <= time);
+        is_to_come || self.stretches.iter().any(|stretch| (stretch.from..=stretch.until).contains(&time))
+    }
+
+    /// Gives the time from which no report and no connection has been missed.
+    pub(super) fn whole_since(&self) -> Option<Micros> {
+        Some(self.latest()?.from).max(self.doubted)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.stretches.is_empty()
+    }
+
+    pub(super) fn weight(&self) -> usize {
+        size_of_val(&*self.stretches)
+    }
+
+    fn latest(&self) -> Option<&Stretch> {
+        self.stretches.iter().max_by_key(|stretch| stretch.until)
+    }
+}
+
+impl Stretch {
+    fn leads_to(&self, next: &Self) -> bool {
+        self.epoch == next.epoch && self.numbers.end().checked_add(1) == Some(*next.numbers.start())
+    }
+}

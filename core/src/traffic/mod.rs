@@ -1,0 +1,8 @@
+//! Who has sent what: the flows, set against what the kernels have measured.
+
+mod measured;
+mod reconcile;
+
+pub use self::measured::{Measured, Path};
+pub use self::reconcile::{Books, Entries, Share, Traffic};
+pub use crate::sockets::Delivery;
