@@ -3,6 +3,7 @@
 #![no_std]
 
 mod cues;
+pub mod sockets;
 mod subject;
 
 use zerocopy::{FromBytes, Immutable, IntoBytes, TryFromBytes};

@@ -12,6 +12,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 
 use crate::activity::{Source, What};
+use crate::config::RunOptions;
 use crate::discovery::{self, Findings, Folder, Role, Search};
 use crate::files::{Line, Root, Tail};
 use crate::frameworks::{self, Class, Frameworks, Log};
@@ -19,11 +20,32 @@ use crate::hadoop::Unreadable;
 use crate::locator::Refusal;
 use crate::locator::name_nodes::{NameNodes, Probe};
 use crate::probes::Probes;
+use crate::sockets;
 use crate::walk::walk;
 use crate::watcher::HISTORY_BYTES;
 
 const OFFSET: u64 = 3;
 const BYTES: usize = 4;
+
+/// Checks everything that `run` would do with these options.
+pub fn run_options(options: RunOptions, out: &mut impl Write) -> Result<()> {
+    let search = options.search()?;
+    let of_files = run_all(&search, options.name_nodes()?, out);
+    // Either half works without the other, so each gets its say.
+    let mut counts_right = true;
+    if options.counts_sockets()? {
+        match sockets::trial::run(&search) {
+            Ok(()) => writeln!(out, "ok      a connection's bytes and its process are counted, at both ends")?,
+            Err(error) => {
+                writeln!(out, "bad     TCP connections cannot be counted in full: {error:#}")?;
+                counts_right = false;
+            }
+        }
+    }
+    of_files?;
+    ensure!(counts_right, "mend what is marked `bad`, or give --sockets=false");
+    options.validate()
+}
 
 pub fn run(search: &Search, out: &mut impl Write) -> Result<()> {
     run_all(search, None, out)

@@ -52,6 +52,9 @@ pub struct RunOptions {
     /// How to learn of file activity [default: auto]
     #[arg(long)]
     backend: Option<Backend>,
+    /// Count each TCP connection's bytes; --sockets=false turns that off [default: true]
+    #[arg(long)]
+    sockets: Option<bool>,
     /// Where to serve /metrics [default: 127.0.0.1:9752]
     #[arg(long, value_name = "ADDR")]
     metrics: Option<SocketAddr>,
@@ -114,6 +117,7 @@ pub struct Config {
     pub(crate) metrics_tls: Option<Arc<Credentials>>,
     pub(crate) insecure: bool,
     pub(crate) backend: Backend,
+    pub(crate) counts_sockets: bool,
     pub(crate) cpu_budget: f64,
     pub(crate) identity: Identity,
     pub(crate) search: Search,
@@ -159,6 +163,11 @@ impl RunOptions {
             conf.iter().filter(|_| is_discovering).try_for_each(read)?;
         }
         Ok(Search { watch, is_discovering, hadoop_conf, spark_conf })
+    }
+
+    pub fn counts_sockets(&self) -> Result<bool> {
+        let file: Self = from_file(self.config.as_deref())?;
+        Ok(self.sockets.or(file.sockets).unwrap_or(true))
     }
 
     /// Gives all the NameNodes that are named, if any is. None has been asked yet.
@@ -222,6 +231,7 @@ impl RunOptions {
 
     fn merged(self) -> Result<Config> {
         let name_nodes = self.name_nodes()?;
+        let counts_sockets = self.counts_sockets()?;
         let (search, file): (_, Self) = (self.search()?, from_file(self.config.as_deref())?);
         let (controllers, tls) = (either(self.controller, file.controller), self.tls.or(file.tls).load()?);
         controllers.iter().try_for_each(|url| hadoopwatch_tls::endpoint(url, tls.as_deref()).map(drop))?;
@@ -269,6 +279,7 @@ impl RunOptions {
             metrics_tls,
             insecure: self.insecure.or(file.insecure) == Some(true),
             backend,
+            counts_sockets,
             cpu_budget,
             identity,
             search,

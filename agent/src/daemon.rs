@@ -2,16 +2,18 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use axum::Router;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
-use hadoopwatch_proto::Node;
+use hadoopwatch_proto::{Fact, Node};
 use hadoopwatch_tls::Socket;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
+use tokio::time::timeout;
 
 use crate::backend::{Backend, Opener};
 use crate::budget::Budget;
@@ -24,9 +26,13 @@ use crate::observer::Observer;
 use crate::orders::Orders;
 use crate::roots::Roots;
 use crate::sink::WithProvenance;
+use crate::sockets::{Counter, Hints};
 use crate::uplink::Uplink;
 use crate::watcher::Watcher;
 use crate::{locator, privileges};
+
+/// A stopping agent gives this long to its last look at the sockets, and as long to sending what that has found.
+const LAST_REPORT: Duration = Duration::from_secs(3);
 
 #[tokio::main(flavor = "current_thread")]
 pub async fn run(config: Config) -> Result<()> {
@@ -37,7 +43,7 @@ pub async fn run(config: Config) -> Result<()> {
     let mut opener = Opener { backend: config.backend, ring_bytes: config.ring_bytes, mark: config.mark, follower };
     let mut source = opener.open()?;
     privileges::keep_only_needed(opener.backend, !opener.mark.is_empty())?;
-    let roots = Roots::new(config.search, &mut *source)?;
+    let roots = Roots::new(config.search.clone(), &mut *source)?;
 
     let node = Node {
         aliases: config.identity.aliases.clone(),
@@ -83,18 +89,38 @@ pub async fn run(config: Config) -> Result<()> {
         uplinks.spawn(uplink.run());
     }
 
+    let hints = config.counts_sockets.then(Arc::<Hints>::default);
+    let counter = hints.clone().and_then(|hints| {
+        let counter = Counter {
+            may_use_ebpf: opener.backend == Backend::Ebpf,
+            search: config.search,
+            hints,
+            orders: Arc::clone(&orders),
+            journal: Arc::clone(&journal),
+            metrics: Arc::clone(&metrics),
+        };
+        counter.spawn()
+    });
+
     let append = {
         let journal = Arc::clone(&journal);
-        move |time_us, provenance, fact| journal.append_from(time_us, Some(provenance), fact)
+        let hints = hints.clone();
+        move |time_us, provenance, fact| {
+            if let (Some(hints), Fact::Receipt(receipt)) = (&hints, &fact) {
+                hints.lock().inflows.note(receipt, time_us);
+            }
+            journal.append_from(time_us, Some(provenance), fact);
+        }
     };
-    let observer = Observer::with_outlet(WithProvenance(append));
+    let mut observer = Observer::with_outlet(WithProvenance(append));
+    observer.hints = hints;
     let budget = Budget::new(config.cpu_budget);
     let watcher = Watcher {
         opener,
         observer,
         roots,
         budget,
-        orders,
+        orders: Arc::clone(&orders),
         metrics: Arc::clone(&metrics),
         journal,
         linked_logs: BTreeSet::new(),
@@ -103,14 +129,28 @@ pub async fn run(config: Config) -> Result<()> {
     let (report_end, watcher_ended) = oneshot::channel();
     std::thread::Builder::new().name("watcher".to_owned()).spawn(move || report_end.send(watcher.run(source)))?;
 
-    let page =
-        move || std::future::ready(([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], metrics.render(config.tls.as_deref())));
+    let page = {
+        let metrics = Arc::clone(&metrics);
+        move || std::future::ready(([(CONTENT_TYPE, prometheus::TEXT_FORMAT)], metrics.render(config.tls.as_deref())))
+    };
     tokio::select! {
-        ended = watcher_ended => ended.context("the watcher died")?,
+        ended = watcher_ended => return ended.context("the watcher died")?,
         // An uplink ends only by a panic. Its controller would then wait for ever, and systemd would see nothing wrong.
-        Some(ended) = uplinks.join_next() => ended.context("an uplink died"),
-        ended = socket.serve_http(Router::new().route("/metrics", get(page))) => Ok(ended?),
-        _ = terminate.recv() => Ok(()),
-        _ = interrupt.recv() => Ok(()),
+        Some(ended) = uplinks.join_next() => return ended.context("an uplink died"),
+        ended = socket.serve_http(Router::new().route("/metrics", get(page))) => return Ok(ended?),
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
     }
+
+    // The next agent can read the files again, but not what the sockets have carried.
+    if let Some(counter) = counter
+        && timeout(LAST_REPORT, counter.stop()).await.is_ok()
+    {
+        orders.is_stopping.send_replace(true);
+        let all_sent = async { while metrics.connected.get() > 0 && uplinks.join_next().await.is_some() {} };
+        if timeout(LAST_REPORT, all_sent).await.is_err() {
+            tracing::warn!("a controller has not taken the last report");
+        }
+    }
+    Ok(())
 }

@@ -83,6 +83,11 @@ impl Log {
         self.origin.mapreduce_job()
     }
 
+    /// Gives the claim of a Spark driver to its process, if the lines that were last read have completed one.
+    pub(crate) fn take_driver_claim(&mut self, place: &Place) -> Option<spark::DriverClaim> {
+        self.spark.take_claim(place)
+    }
+
     pub(crate) fn is_a_hadoop_daemons(&self) -> bool {
         self.origin.daemon().is_some()
     }

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! probes or inotify -> Activity -> observer (files, frameworks, provenance) -> Fact -> journal -> uplink
+//! TCP connections -> sockets -> Fact -> journal
 //! packets <- marker <- follower <- the controller's marks
 //! ```
 
@@ -35,6 +36,7 @@ mod provenance;
 mod roots;
 pub mod scan;
 mod sink;
+mod sockets;
 mod spark;
 mod uplink;
 mod walk;

@@ -36,8 +36,7 @@ fn main() -> ExitCode {
     hadoopwatch_cli::main(|command| {
         match command {
             Command::Run(options) => options.resolve().and_then(daemon::run),
-            Command::Check(options) => check::run_all(&options.search()?, options.name_nodes()?, &mut io::stdout())
-                .and_then(|()| options.validate()),
+            Command::Check(options) => check::run_options(*options, &mut io::stdout()),
             Command::Scan { host, paths } => scan::run(host, &paths, io::stdout().lock()),
             Command::Manual(manual) => manual.write::<Command>(),
         }

@@ -1,6 +1,6 @@
 //! The agent's own counts, for /metrics and for its heartbeats.
 
-use hadoopwatch_proto::{Heartbeat, stage};
+use hadoopwatch_proto::{Counting, Heartbeat, stage};
 use hadoopwatch_tls::Credentials;
 use prometheus::{IntCounter, IntCounterVec, IntGauge, Opts, Registry, TextEncoder};
 
@@ -16,6 +16,11 @@ pub struct Metrics {
     pub(crate) shut_out: IntGauge,
     pub marks: IntGauge,
     pub folders: IntGauge,
+    pub(crate) counting: IntGauge,
+    pub(crate) sees_closes: IntGauge,
+    pub(crate) connections: IntGauge,
+    pub(crate) socket_looks: IntCounter,
+    pub(crate) socket_losses: IntCounter,
 }
 
 impl Metrics {
@@ -33,6 +38,11 @@ impl Metrics {
             shut_out: IntGauge::new("shut_out", "1 while a NameNode refuses us, or is down when it is needed.")?,
             marks: IntGauge::new("marks", "Marks that the kernel holds.")?,
             folders: IntGauge::new("watched_folders", "Folders that are watched.")?,
+            counting: IntGauge::new("counting_sockets", "1 while TCP connections are counted.")?,
+            sees_closes: IntGauge::new("sees_closes", "1 while the kernel reports each connection as it closes.")?,
+            connections: IntGauge::new("open_connections", "TCP connections that are being counted.")?,
+            socket_looks: IntCounter::new("socket_looks_total", "Readings of all open connections' counters.")?,
+            socket_losses: IntCounter::new("socket_losses_total", "Reports of connections, and sums, that were lost.")?,
         };
         metrics.registry.register(Box::new(metrics.problems.clone()))?;
         metrics.registry.register(Box::new(metrics.records.clone()))?;
@@ -44,6 +54,11 @@ impl Metrics {
         metrics.registry.register(Box::new(metrics.shut_out.clone()))?;
         metrics.registry.register(Box::new(metrics.marks.clone()))?;
         metrics.registry.register(Box::new(metrics.folders.clone()))?;
+        metrics.registry.register(Box::new(metrics.counting.clone()))?;
+        metrics.registry.register(Box::new(metrics.sees_closes.clone()))?;
+        metrics.registry.register(Box::new(metrics.connections.clone()))?;
+        metrics.registry.register(Box::new(metrics.socket_looks.clone()))?;
+        metrics.registry.register(Box::new(metrics.socket_losses.clone()))?;
         // A series that starts at zero lets `rate` see its first problem.
         stage::ALL.iter().for_each(|stage| metrics.problems(stage).reset());
         Ok(metrics)
@@ -56,7 +71,10 @@ impl Metrics {
     pub fn heartbeat(&self) -> Heartbeat {
         let counts = stage::ALL.into_iter().map(|stage| (stage.to_owned(), self.problems(stage).get()));
         let problems = counts.filter(|(_, count)| *count > 0).collect();
-        Heartbeat { problems, degraded: self.degraded.get() != 0 || self.shut_out.get() != 0, ..Heartbeat::default() }
+        let degraded = self.degraded.get() != 0 || self.shut_out.get() != 0;
+        let counting = Counting { sees_closes: self.sees_closes.get() != 0, lost: self.socket_losses.get() };
+        let counting = (self.counting.get() != 0).then_some(counting);
+        Heartbeat { problems, degraded, counting, ..Heartbeat::default() }
     }
 
     pub fn render(&self, tls: Option<&Credentials>) -> String {

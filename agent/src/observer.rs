@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
@@ -16,6 +17,7 @@ use crate::frameworks::{self, Class, Format, Frameworks, Log};
 use crate::provenance;
 use crate::sink::Outlet;
 pub use crate::sink::Sink;
+use crate::sockets::Hints;
 
 /// A quiet log is looked at after this many ticks. A job's then lets go of its descriptor, and a daemon's keeps it.
 const QUIET_TICKS: u32 = 5;
@@ -42,6 +44,8 @@ pub struct Observer<S> {
     /// The jobs' logs that hold a descriptor.
     open: BTreeSet<PathBuf>,
     suspects: BTreeMap<PathBuf, Suspect>,
+    /// This hears of Spark's drivers, if sockets are counted.
+    pub(crate) hints: Option<Arc<Hints>>,
 }
 
 /// Makes facts of lines and whole files, and passes them on.
@@ -91,6 +95,7 @@ impl<S: Outlet> Observer<S> {
             behind: BTreeSet::new(),
             open: BTreeSet::new(),
             suspects: BTreeMap::new(),
+            hints: None,
         }
     }
 
@@ -280,6 +285,11 @@ impl<S: Outlet> Observer<S> {
             self.behind.insert(path.to_owned());
         } else {
             *past = None;
+            if let Some(hints) = &self.hints
+                && let Some(claim) = log.take_driver_claim(tail.place())
+            {
+                hints.lock().claim_driver(claim);
+            }
         }
         // A daemon's log keeps its descriptor, so that it can be read to its end after a rotation.
         if !log.is_a_jobs() {

@@ -10,6 +10,8 @@ pub struct Orders {
     pub is_paused: AtomicBool,
     /// A controller has missed events that the journal no longer has.
     pub wants_all_again: AtomicBool,
+    /// The agent is about to end, and the journal has its last report.
+    pub is_stopping: watch::Sender<bool>,
     /// Why the watcher is detached, if it is.
     pub detached: watch::Sender<Option<String>>,
     /// The YARN applications that have a container running here.

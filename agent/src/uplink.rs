@@ -45,6 +45,8 @@ pub struct Uplink {
 
 impl Uplink {
     /// Reports, and connects again after each failure, with ever longer pauses while the failures come at once.
+    ///
+    /// It returns only when the agent is stopping.
     pub async fn run(self) {
         let mut pause = FIRST_PAUSE;
         let mut last_cause = String::new();
@@ -53,6 +55,9 @@ impl Uplink {
             let Err(error) = self.report().await;
             if let Some(follower) = &self.follower {
                 follower.withdraw();
+            }
+            if *self.orders.is_stopping.borrow() {
+                return;
             }
             // An attempt can spend its patience twice without ever having been connected.
             let was_connected = began.elapsed() > 2 * PATIENCE;
@@ -83,12 +88,17 @@ impl Uplink {
                 None => std::future::pending().await,
             }
         };
+        let send = async {
+            self.send(batches).await?;
+            // Our stream has ended. The controller ends its own when it has read all of that.
+            std::future::pending().await
+        };
         let ended = tokio::select! {
             // Only `listen` can say why the controller has refused us.
             biased;
             ended = self.listen(requests) => ended,
             ended = follow => ended,
-            ended = self.send(&batches) => ended,
+            ended = send => ended,
         };
         self.metrics.connected.dec();
         ended
@@ -108,13 +118,17 @@ impl Uplink {
     }
 
     /// Sends the host's names, then the whole journal, and then each new event, with heartbeats in between.
-    async fn send(&self, batches: &mpsc::Sender<Batch>) -> Result<Infallible> {
+    ///
+    /// It ends the stream when the agent is stopping and all has been sent.
+    async fn send(&self, batches: mpsc::Sender<Batch>) -> Result<()> {
         batches.send(self.unjournaled(Fact::Node(self.node.clone()))).await?;
         let mut beats = tokio::time::interval(Duration::from_secs(HEARTBEAT_SECONDS));
         beats.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut cursor = 0;
         let mut grown = self.journal.grown.subscribe();
+        let mut stopping = self.orders.is_stopping.subscribe();
         loop {
+            let is_stopping = *stopping.borrow_and_update();
             // This comes before the read, so that an event which is added after the read ends the wait below.
             grown.mark_unchanged();
             let page = self.journal.read_for(self.number, &mut cursor);
@@ -124,12 +138,17 @@ impl Uplink {
             if !page.events.is_empty() {
                 batches.send(Batch { events: page.events }).await?;
             }
+            if is_stopping && !page.has_more {
+                // The last report may have come with losses.
+                return Ok(batches.send(self.unjournaled(Fact::Heartbeat(self.heartbeat()))).await?);
+            }
             tokio::select! {
                 // A busy journal must not hold up the heartbeats.
                 biased;
                 _ = beats.tick() => batches.send(self.unjournaled(Fact::Heartbeat(self.heartbeat()))).await?,
                 () = sleep(PACE), if page.has_more => {}
                 _ = grown.changed(), if !page.has_more => {}
+                _ = stopping.changed() => {}
             }
         }
     }

@@ -164,6 +164,9 @@ impl<S: Outlet> Watcher<S> {
     fn list_applications(&mut self) {
         let folders: Vec<&Path> = self.roots.open.iter().map(|root| root.path()).collect();
         self.orders.applications.send_replace(self.containers.applications(&folders));
+        if let Some(hints) = &self.observer.hints {
+            hints.lock().private_folders.clone_from(&self.containers.folders);
+        }
     }
 
     /// An agent that lacks a folder or a log counts as degraded, or its silence would pass for an idle host.

@@ -8,5 +8,7 @@ pub const JOURNAL: &str = "journal";
 pub const FILE: &str = "file";
 /// Log lines that were too long, or looked like a known message and were not understood.
 pub const LINE: &str = "line";
+/// Failures to count TCP connections, or to do so with eBPF.
+pub const SOCKETS: &str = "sockets";
 
-pub const ALL: [&str; 4] = [RING, JOURNAL, FILE, LINE];
+pub const ALL: [&str; 5] = [RING, JOURNAL, FILE, LINE, SOCKETS];

@@ -4,13 +4,16 @@ use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Output};
+use std::process::{Child, Command, ExitStatus, Output};
 use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::NamedTempFile;
 use xtask::shell::{release, wait_for};
+
+/// Only a test with a network namespace of its own may count sockets. Any other sets this variable to `false`.
+pub const COUNTS_SOCKETS: &str = "HADOOPWATCH_AGENT_SOCKETS";
 
 pub struct Daemon {
     child: Child,
@@ -26,8 +29,9 @@ impl Daemon {
         Self::until(command, "/metrics\n")
     }
 
-    /// Returns once its log has these words.
+    /// Returns once its log has these words. An agent counts no sockets unless its flags say so.
     pub fn until(command: &mut Command, words: &str) -> Self {
+        command.env(COUNTS_SOCKETS, "false");
         let log = NamedTempFile::new().unwrap();
         let child = command.stderr(File::create(&log).unwrap()).spawn().unwrap();
         let mut daemon = Self { child, log };
@@ -108,6 +112,11 @@ impl Daemon {
 
     pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    /// Waits for it to end, as it does after a signal.
+    pub fn wait(&mut self) -> ExitStatus {
+        self.child.wait().unwrap()
     }
 }
 

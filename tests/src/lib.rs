@@ -2,10 +2,12 @@
 
 #![expect(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
+pub mod collector;
 pub mod daemons;
 pub mod feeder;
 pub mod fixture;
 pub mod isolation;
+pub mod neighbour;
 pub mod packets;
 pub mod prometheus;
 pub mod soak;

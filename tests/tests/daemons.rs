@@ -55,7 +55,8 @@ fn bad_input_is_counted_and_named_and_the_rest_is_forecast() {
 #[test]
 #[ignore = "needs root"]
 fn check_passes_as_root_and_says_what_another_user_lacks() {
-    assert_eq!(Command::new(binary("hadoopwatch-agent")).arg("check").text().unwrap().matches("ok  ").count(), 4);
+    let printed = Command::new(binary("hadoopwatch-agent")).args(["check", "--sockets=false"]).text().unwrap();
+    assert_eq!(printed.matches("ok  ").count(), 4);
 
     let folder = tempfile::tempdir().unwrap();
     fs::set_permissions(&folder, fs::Permissions::from_mode(0o755)).unwrap();

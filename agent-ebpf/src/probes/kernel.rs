@@ -3,13 +3,13 @@
 #![expect(unsafe_code, reason = "BPF helpers and map values are raw pointers")]
 
 use aya_ebpf::EbpfContext;
-use aya_ebpf::helpers::generated::{bpf_get_current_task, bpf_ktime_get_ns};
+use aya_ebpf::helpers::generated::{bpf_get_current_task, bpf_ktime_get_ns, bpf_seq_write};
 use aya_ebpf::helpers::{
     bpf_get_current_pid_tgid, bpf_probe_read_kernel, bpf_probe_read_kernel_str_bytes, bpf_probe_read_user,
     bpf_probe_read_user_buf, bpf_probe_read_user_str_bytes,
 };
 use aya_ebpf::programs::TracePointContext;
-use hadoopwatch_ebpf::{CAST_CALL, ContextOffsets, Settings};
+use hadoopwatch_ebpf::{CAST_CALL, ContextOffsets, Settings, sockets};
 use zerocopy::IntoBytes;
 
 /// The loader replaces the zeros. It is `mut` so that the compiler does not fold them in, and in a read-only section so
@@ -34,6 +34,18 @@ static mut CONTEXT: ContextOffsets = ContextOffsets::new(0, 0);
 fn context_offsets() -> &'static ContextOffsets {
     // SAFETY: the kernel freezes the section before any program runs.
     unsafe { (&raw const CONTEXT).as_ref_unchecked() }
+}
+
+/// The loader replaces this as it does [`SETTINGS`].
+#[unsafe(no_mangle)]
+#[unsafe(link_section = ".rodata.settings")]
+// SAFETY: all zeros is valid for a struct that holds integers only.
+static mut SOCKET_SETTINGS: sockets::Settings = unsafe { core::mem::zeroed() };
+
+#[inline(always)]
+pub fn socket_settings() -> &'static sockets::Settings {
+    // SAFETY: the kernel freezes the section before any program runs.
+    unsafe { (&raw const SOCKET_SETTINGS).as_ref_unchecked() }
 }
 
 /// `T` is an integer, or up to sixteen bytes. From Linux 6.2 on this is a plain load, which is many times quicker.
@@ -131,6 +143,40 @@ pub fn process() -> u32 {
 #[inline(always)]
 pub fn mapped([a, b, c, d]: [u8; 4]) -> [u8; 16] {
     [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xff, a, b, c, d]
+}
+
+/// `struct bpf_iter__task_file`, in which each field takes eight bytes (kernel/bpf/task_iter.c, Linux 5.8 and later).
+#[repr(C)]
+pub struct FileIteration {
+    /// This points to a `struct bpf_iter_meta`, which begins with the address of the output.
+    meta: *const *mut core::ffi::c_void,
+    task: u64,
+    descriptor: u64,
+    file: u64,
+}
+
+impl FileIteration {
+    /// The helper gives the address as a plain number, to which the verifier lets any offset be added.
+    #[inline(always)]
+    pub fn task(&self) -> u64 {
+        // SAFETY: the helper checks the address.
+        unsafe { bpf_probe_read_kernel(&raw const self.task) }.unwrap_or_default()
+    }
+
+    /// This is zero in the call that follows the last file.
+    #[inline(always)]
+    pub fn file(&self) -> u64 {
+        // SAFETY: the helper checks the address.
+        unsafe { bpf_probe_read_kernel(&raw const self.file) }.unwrap_or_default()
+    }
+
+    /// If the output is full, the kernel calls the program for this file again (`bpf_seq_read`, Linux 6.1).
+    #[inline(always)]
+    pub fn write(&self, held: &sockets::Held) {
+        let length = size_of::<sockets::Held>() as u32;
+        // SAFETY: the verifier checks the types of both pointers, and that the bytes are initialised.
+        unsafe { bpf_seq_write(self.meta.read().cast(), core::ptr::from_ref(held).cast(), length) };
+    }
 }
 
 /// A syscall tracepoint's context: a header, the call's number, then one word a value.

@@ -12,6 +12,7 @@
 //! | `leave` | exit of all that need a result | on behalf of the entry |
 //!
 //! They only observe: no call is delayed by more than a bounded walk up its file's folders.
+//! The programs that follow TCP connections are loaded apart from these, and `sockets` describes them.
 //! `mark` is no probe. It runs on a device's way out, only where the operator asks for it, and drops nothing.
 
 #![no_std]
@@ -24,17 +25,20 @@ mod marks;
 mod objects;
 mod renames;
 mod report;
+mod sockets;
+mod tasks;
 mod threads;
 mod transfers;
 mod watched;
 
-use aya_ebpf::macros::classifier;
-use aya_ebpf::programs::{TcContext, TracePointContext};
+use aya_ebpf::macros::{classifier, raw_tracepoint};
+use aya_ebpf::programs::{RawTracePointContext, TcContext, TracePointContext};
 use hadoopwatch_ebpf::{Kind, ROOT_BITS, interest};
 
 use crate::calls::{Call, Verb};
-use crate::kernel::{Syscall, settings};
+use crate::kernel::{FileIteration, Syscall, settings};
 use crate::objects::File;
+use crate::tasks::Task;
 use crate::threads::{APPENDING, HAS_UNSENT, IN_CALL};
 
 /// Makes a tracepoint program of each function. aya's `#[tracepoint]` returns zero, at which the kernel drops the event
@@ -193,6 +197,22 @@ fn leave(context: TracePointContext) {
 /// What a hook costs by itself is measured with this.
 #[inline(always)]
 fn nothing(_: TracePointContext) {}
+
+#[raw_tracepoint(tracepoint = "inet_sock_set_state")]
+fn socket_changed(context: RawTracePointContext) -> i32 {
+    sockets::changed(context.arg(0), context.arg::<u32>(1) as u8, context.arg::<u32>(2) as u8);
+    0
+}
+
+#[expect(unsafe_code, reason = "the loader finds a program by its section and its name")]
+#[unsafe(no_mangle)]
+#[unsafe(link_section = "iter/task_file")]
+fn socket_held(context: &FileIteration) -> i32 {
+    if let Some(held) = sockets::held(Task(context.task()), File(context.file())) {
+        context.write(&held);
+    }
+    0
+}
 
 #[classifier]
 fn mark(packet: TcContext) -> i32 {

@@ -9,9 +9,9 @@ const SOCKET: u16 = 0o140_000;
 const REGULAR: u16 = 0o100_000;
 const FMODE_READ: u32 = 1;
 const FMODE_WRITE: u32 = 2;
-const SOCK_STREAM: u16 = 1;
-const AF_INET: u16 = 2;
-const AF_INET6: u16 = 10;
+pub const SOCK_STREAM: u16 = 1;
+pub const AF_INET: u16 = 2;
+pub const AF_INET6: u16 = 10;
 
 #[inline(always)]
 fn offsets() -> &'static Offsets {
@@ -61,10 +61,16 @@ impl File {
         field::<u32>(self.0, offsets().file_mode) & (FMODE_READ | FMODE_WRITE) == FMODE_READ
     }
 
+    /// Gives the address of a socket's `struct sock`.
+    #[inline(always)]
+    pub fn sock(self) -> u64 {
+        field(field(self.0, offsets().file_private_data), offsets().socket_sk)
+    }
+
     /// Of a socket, if it is TCP.
     #[inline(always)]
     pub fn connection(self) -> Option<Connection> {
-        let sock = field(field(self.0, offsets().file_private_data), offsets().socket_sk);
+        let sock = self.sock();
         if field::<u16>(sock, offsets().sock_type) != SOCK_STREAM {
             return None;
         }

@@ -11,10 +11,10 @@ use crate::{marks, watched};
 /// The longest name, and its NUL.
 const NAME: usize = 256;
 /// The kernel's flags for a record, and for questions to the ring.
-const NO_WAKEUP: u64 = 1;
-const FORCE_WAKEUP: u64 = 2;
-const UNREAD_BYTES: u64 = 0;
-const RING_BYTES: u64 = 1;
+pub const NO_WAKEUP: u64 = 1;
+pub const FORCE_WAKEUP: u64 = 2;
+pub const UNREAD_BYTES: u64 = 0;
+pub const RING_BYTES: u64 = 1;
 
 /// The agent chooses the size.
 #[map]

@@ -12,6 +12,11 @@ pub fn with_id(id: u32) -> Option<Account> {
     find(|account| account.id == id)
 }
 
+/// Gives a user's name, or the number if the file does not have that user.
+pub fn user_name(id: u32) -> String {
+    with_id(id).map_or_else(|| id.to_string(), |account| account.name)
+}
+
 pub fn named(name: &str) -> Option<Account> {
     find(|account| account.name == name)
 }

@@ -23,22 +23,30 @@ pub struct Launch {
     pub is_conf_guessed: bool,
 }
 
-/// `confs` are the operator's own, so their owners and the users that they name are believed too.
 pub fn is_believed(java: &Java, confs: &[Conf]) -> bool {
-    if java.program.is_task {
+    may_run(java.user, java.program, confs)
+}
+
+/// Tells whether a user is one of the system's own, or the agent's.
+pub fn is_a_services_account(user: u32) -> bool {
+    user < FIRST_PERSON || user == rustix::process::getuid().as_raw()
+}
+
+/// `confs` are the operator's own, so their owners and the users that they name are believed too.
+pub fn may_run(user: u32, program: &Program, confs: &[Conf]) -> bool {
+    if program.is_task {
         return false;
     }
-    if java.user < FIRST_PERSON || java.user == rustix::process::getuid().as_raw() {
+    if is_a_services_account(user) {
         return true;
     }
-    let is_user = |name: &str| accounts::named(name).is_some_and(|account| account.id == java.user);
+    let is_user = |name: &str| accounts::named(name).is_some_and(|account| account.id == user);
     let vouches = |conf: &Conf| {
-        conf.path.metadata().is_ok_and(|folder| folder.uid() == java.user)
-            || hadoop::named_user(&Install::at(conf.framework, &conf.path), java.program)
-                .is_some_and(|name| is_user(&name))
+        conf.path.metadata().is_ok_and(|folder| folder.uid() == user)
+            || hadoop::named_user(&Install::at(conf.framework, &conf.path), program).is_some_and(|name| is_user(&name))
     };
     // Ambari makes the services' accounts as it would make a person's.
-    is_user(java.program.service.command()) || confs.iter().any(vouches)
+    is_user(program.service.command()) || confs.iter().any(vouches)
 }
 
 /// `confs` are tried if the daemon does not tell where its configuration is.

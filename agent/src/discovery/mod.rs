@@ -9,6 +9,7 @@ pub(crate) mod name_services;
 mod perf_data;
 mod processes;
 mod programs;
+mod recognizer;
 mod shell;
 mod site;
 mod spark;
@@ -19,11 +20,14 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub(crate) use self::accounts::user_name;
 use self::daemons::Launch;
+pub(crate) use self::daemons::is_a_services_account;
 use self::install::{Framework, Install, Values};
 use self::name_services::NameServices;
-pub(crate) use self::processes::are_visible as are_processes_visible;
+pub(crate) use self::processes::{are_visible as are_processes_visible, value_after};
 use self::programs::{Program, Service};
+pub(crate) use self::recognizer::{Recognizer, SPARK_WORKER, main_class};
 use self::site::Site;
 use crate::files::Root;
 

@@ -85,6 +85,28 @@ pub static PROGRAMS: [Program; 13] = [
     ),
 ];
 
+/// We read no files of these, and only name them as the owners of their sockets.
+pub static OTHER_DAEMONS: [Program; 13] = [
+    daemon("org.apache.hadoop.hdfs.server.namenode.SecondaryNameNode", "SecondaryNameNode", Service::Hdfs, &[]),
+    daemon("org.apache.hadoop.hdfs.qjournal.server.JournalNode", "JournalNode", Service::Hdfs, &[]),
+    daemon("org.apache.hadoop.hdfs.tools.DFSZKFailoverController", "ZKFC", Service::Hdfs, &[]),
+    daemon("org.apache.hadoop.hdfs.server.federation.router.DFSRouter", "DFSRouter", Service::Hdfs, &[]),
+    daemon("org.apache.hadoop.hdfs.server.balancer.Balancer", "Balancer", Service::Hdfs, &[]),
+    daemon("org.apache.hadoop.hdfs.server.mover.Mover", "Mover", Service::Hdfs, &[]),
+    daemon("org.apache.hadoop.crypto.key.kms.server.KMSWebServer", "KMS", Service::Hdfs, &[]),
+    daemon("org.apache.hadoop.yarn.server.webproxy.WebAppProxyServer", "ProxyServer", Service::Yarn, &[]),
+    daemon(
+        "org.apache.hadoop.yarn.server.applicationhistoryservice.ApplicationHistoryServer",
+        "TimelineServer",
+        Service::Yarn,
+        &[],
+    ),
+    daemon("org.apache.hadoop.mapreduce.v2.hs.JobHistoryServer", "HistoryServer", Service::MapReduce, &[]),
+    daemon("org.apache.spark.deploy.master.Master", "SparkMaster", Service::Spark, &[]),
+    daemon("org.apache.spark.deploy.ExternalShuffleService", "SparkShuffleService", Service::Spark, &[]),
+    daemon("org.apache.spark.deploy.history.HistoryServer", "SparkHistoryServer", Service::Spark, &[]),
+];
+
 impl Program {
     pub fn of_class(class: &str) -> Option<&'static Self> {
         PROGRAMS.iter().find(|program| program.class == class)

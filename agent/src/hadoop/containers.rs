@@ -5,10 +5,13 @@
 //! 3.5). No job can write there. Unlike a log, this also shows a container that was started months ago.
 
 use std::collections::BTreeSet;
-use std::io::ErrorKind;
+use std::fs::File;
+use std::io::{ErrorKind, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use rustix::fs::{Mode, OFlags};
 use walkdir::{DirEntry, WalkDir};
 
 use super::{is_barren, job_of};
@@ -26,10 +29,21 @@ pub struct Containers {
     /// The private folders that the last search has found.
     found: Vec<PathBuf>,
     searched: Option<Instant>,
+    /// The private folders that were there at the last look.
+    pub folders: Vec<PathBuf>,
     /// The jobs that had a container at the last look. This is `None` if no NodeManager's folder was there to look in.
     jobs: Option<BTreeSet<String>>,
     /// A private folder could not be read at the last look.
     pub is_blind: bool,
+}
+
+/// A container that a NodeManager lists.
+pub struct RunningContainer {
+    pub application: String,
+    /// The id of its first process, which leads a session of its own.
+    pub process: i32,
+    /// When that id was written, in seconds since 1970.
+    pub listed: i64,
 }
 
 impl Containers {
@@ -57,6 +71,7 @@ impl Containers {
         }
         let is_known = !folders.is_empty() && !self.is_blind;
         self.jobs = is_known.then(|| applications.iter().filter_map(|id| job_of(id)).collect());
+        self.folders = folders.into_iter().collect();
         applications.into_iter().take(MAX_APPLICATIONS).collect()
     }
 
@@ -64,6 +79,25 @@ impl Containers {
     pub fn has_none_of(&self, job: &str) -> bool {
         self.jobs.as_ref().is_some_and(|jobs| !jobs.contains(job))
     }
+}
+
+/// Lists the containers in some private folders, as far as those can be read.
+pub fn running_containers(folders: &[PathBuf]) -> Vec<RunningContainer> {
+    let files = folders.iter().flat_map(|folder| WalkDir::new(folder).min_depth(3).max_depth(3)).flatten();
+    files.filter(|file| file.file_type().is_file()).filter_map(|file| read_pid_file(file.path())).collect()
+}
+
+fn read_pid_file(path: &Path) -> Option<RunningContainer> {
+    const MAX_BYTES: u64 = 32;
+    let application = application_running(path)?;
+    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NOFOLLOW | OFlags::NONBLOCK;
+    let file = File::from(rustix::fs::open(path, flags, Mode::empty()).ok()?);
+    let listed = file.metadata().ok()?.mtime();
+    let mut text = String::new();
+    file.take(MAX_BYTES).read_to_string(&mut text).ok()?;
+    // Process 1 is every process's ancestor, and no container's first.
+    let process = text.trim().parse().ok().filter(|id| *id > 1)?;
+    Some(RunningContainer { application, process, listed })
 }
 
 /// Gives the application, if a file is the pid file of a container that has not exited.

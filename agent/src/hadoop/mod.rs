@@ -25,7 +25,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use hadoopwatch_proto::{BlockOpened, BlockRead, Fact, Fetch, Job, Output, Split};
 
-pub(crate) use self::containers::Containers;
+pub(crate) use self::containers::{Containers, RunningContainer, running_containers};
 pub use self::daemon::Daemon;
 use self::ids::AttemptId;
 pub use self::ids::job_of;

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use anyhow::{Context, Result, ensure};
 use btf_rs::{Btf, Struct, Type};
-use hadoopwatch_ebpf::{ContextOffsets, Offsets};
+use hadoopwatch_ebpf::{ContextOffsets, Offsets, sockets};
 
 const VMLINUX: &str = "/sys/kernel/btf/vmlinux";
 
@@ -14,6 +14,15 @@ pub struct Layout {
     pub cast: Option<Cast>,
     /// What a program on a syscall's tracepoint is handed, if the BTF describes that.
     pub context: Option<ContextOffsets>,
+    /// The file probes do not need these, and so still work on a kernel that lacks one.
+    pub sockets: Result<sockets::Offsets, MissingField>,
+}
+
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("this kernel's struct {owner} has no field {field}")]
+pub struct MissingField {
+    owner: &'static str,
+    field: &'static str,
 }
 
 /// The BTF ids of `bpf_rdonly_cast`, and of a struct of plain integers to cast to.
@@ -34,7 +43,7 @@ fn read() -> Result<Layout> {
         .with_context(|| format!("cannot read {VMLINUX}; the kernel must be built with CONFIG_DEBUG_INFO_BTF"))?;
     let id = |name: &str| btf.resolve_ids_by_name(name).ok()?.first().copied();
     let cast = id("bpf_rdonly_cast").zip(id("timespec64")).map(|(function, plain_type)| Cast { function, plain_type });
-    Ok(Layout { offsets: offsets(&btf)?, cast, context: context(&btf)? })
+    Ok(Layout { offsets: offsets(&btf)?, cast, context: context(&btf)?, sockets: socket_offsets(&btf) })
 }
 
 /// `perf_call_bpf_enter` and `perf_call_bpf_exit` in kernel/trace/trace_syscalls.c each have a struct of this name.
@@ -51,9 +60,7 @@ fn context(btf: &Btf) -> Result<Option<ContextOffsets>> {
 }
 
 fn offsets(btf: &Btf) -> Result<Offsets> {
-    let at = |owner: &str, field: &str| {
-        offset(btf, owner, field).with_context(|| format!("this kernel's struct {owner} has no field {field}"))
-    };
+    let at = |owner, field| offset(btf, owner, field).ok_or(MissingField { owner, field });
     let common = at("sock", "__sk_common")?;
     Ok(Offsets {
         task_files: at("task_struct", "files")?,
@@ -78,6 +85,45 @@ fn offsets(btf: &Btf) -> Result<Offsets> {
         sock_v6_daddr: at("sock_common", "skc_v6_daddr").map_or(0, |field| common + field),
         sock_num: common + at("sock_common", "skc_num")?,
         padding: 0,
+    })
+}
+
+fn socket_offsets(btf: &Btf) -> Result<sockets::Offsets, MissingField> {
+    let at = |owner, field| offset(btf, owner, field).ok_or(MissingField { owner, field });
+    let common = at("sock", "__sk_common")?;
+    let inum = at("ns_common", "inum")?;
+    // A `tcp_sock` begins with an `inet_sock`, and that with a `sock`.
+    Ok(sockets::Offsets {
+        sock_protocol: at("sock", "sk_protocol")?,
+        // This is a struct whose one field is the pointer.
+        sock_net: common + at("sock_common", "skc_net")?,
+        sock_flags: common + at("sock_common", "skc_flags")?,
+        sock_uid: at("sock", "sk_uid")?,
+        sock_saddr: common + at("sock_common", "skc_rcv_saddr")?,
+        sock_v6_saddr: at("sock_common", "skc_v6_rcv_saddr").map_or(0, |field| common + field),
+        inet_sport: at("inet_sock", "inet_sport")?,
+        tcp_bytes_acked: at("tcp_sock", "bytes_acked")?,
+        tcp_bytes_received: at("tcp_sock", "bytes_received")?,
+        tcp_snd_una: at("tcp_sock", "snd_una")?,
+        tcp_snd_nxt: at("tcp_sock", "snd_nxt")?,
+        tcp_write_seq: at("tcp_sock", "write_seq")?,
+        tcp_data_segs_out: at("tcp_sock", "data_segs_out")?,
+        tcp_total_retrans: at("tcp_sock", "total_retrans")?,
+        tcp_srtt_us: at("tcp_sock", "srtt_us")?,
+        net_inum: at("net", "ns")? + inum,
+        inode_ino: at("inode", "i_ino")?,
+        task_group_leader: at("task_struct", "group_leader")?,
+        task_real_parent: at("task_struct", "real_parent")?,
+        task_thread_pid: at("task_struct", "thread_pid")?,
+        task_start_time: at("task_struct", "start_time")?,
+        task_self_exec_id: at("task_struct", "self_exec_id")?,
+        pid_level: at("pid", "level")?,
+        pid_numbers: at("pid", "numbers")?,
+        // The struct ends with this pointer.
+        upid_size: at("upid", "ns")? + u64::BITS / 8,
+        upid_nr: at("upid", "nr")?,
+        upid_ns: at("upid", "ns")?,
+        pid_namespace_inum: at("pid_namespace", "ns")? + inum,
     })
 }
 

@@ -8,7 +8,7 @@ use hadoopwatch_proto::MAX_MARKS;
 use zerocopy::IntoBytes;
 
 use super::hooks::Tracepoints;
-use super::layout::{self, Cast};
+use super::layout::{self, Cast, Layout};
 use super::refusal;
 use crate::activity::Wanted;
 
@@ -32,8 +32,7 @@ pub fn attach(
     let rules = std::array::from_fn(|at| rules.get(at).copied().unwrap_or(Rule::IGNORE));
     let cues = Cues::of(cues).with_context(|| format!("the probes take no cue under {SHORTEST_CUE} bytes"))?;
     let layout = layout::of_running_kernel()?;
-    // Only compiled programs can call the kernel's functions.
-    let cast = layout.cast.filter(|_| setting("net/core/bpf_jit_enable") != Some(0));
+    let cast = usable_cast(&layout);
     let settings = Settings {
         secret,
         is_marking: is_marking.into(),
@@ -64,9 +63,14 @@ pub fn attach_empty() -> Result<Ebpf> {
     Ok(programs)
 }
 
+/// Only compiled programs can call the kernel's functions.
+pub fn usable_cast(layout: &Layout) -> Option<Cast> {
+    layout.cast.filter(|_| setting("net/core/bpf_jit_enable") != Some(0))
+}
+
 /// The object, in words the size of an instruction. aya does not link kernel functions, so that is done here. Where there
 /// is none to link, the verifier finds that its calls are never reached.
-fn linked(cast: Option<Cast>) -> Vec<u64> {
+pub fn linked(cast: Option<Cast>) -> Vec<u64> {
     const CALL_HELPER: u64 = 0x0085;
     const CALL_FUNCTION: u64 = 0x2085;
     let link = |word: u64| match cast {

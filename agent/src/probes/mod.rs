@@ -6,6 +6,7 @@ mod layout;
 mod load;
 mod marker;
 mod refusal;
+mod sockets;
 
 use std::collections::HashMap;
 use std::ffi::OsStr;
@@ -28,6 +29,7 @@ use zerocopy::TryFromBytes;
 use self::hooks::Tracepoints;
 pub use self::load::attach_empty;
 pub use self::marker::Marker;
+pub(crate) use self::sockets::SocketProbes;
 use crate::activity::{Activity, Source, TURN, Wanted, What};
 use crate::clock::from_monotonic;
 use crate::files::Root;

@@ -34,6 +34,10 @@ pub(super) struct Driver {
     major_release: Option<u32>,
     /// The tasks that have been launched, oldest first.
     runs: VecDeque<Run>,
+    /// The port that the driver listens on, until that has been passed on with the application's id.
+    pub port: Option<u16>,
+    /// A line has given the application's id since one gave the port.
+    pub is_identified: bool,
 }
 
 /// Tasks of one stage that have consecutive numbers.
@@ -68,6 +72,8 @@ pub(super) const MESSAGES: &[Message] = &[
         pattern: r#""msg":"Submitted application: (.*?)","|Submitted application: (.*)"#,
         facts: application_named,
     },
+    // `Utils.startServiceOnPort` logs this before the application has an id.
+    Message { cue: "service 'sparkDriver' on port ", pattern: r"'sparkDriver' on port (\d+)|$", facts: listening },
     Message { cue: "Connected to Spark cluster with app ID ", pattern: r"with app ID ([\w-]+)", facts: identified },
     Message { cue: "Submitted application application_", pattern: r"application (application_\w+)", facts: identified },
     // `DAGScheduler` has the first wording in 3.2. From 3.3 it has the second, before a stage or in the middle of one.
@@ -210,12 +216,20 @@ fn application_named(part: &Captures<'_>, log: &mut Log) -> Option<Vec<Fact>> {
     Some(description(log))
 }
 
+fn listening(part: &Captures<'_>, log: &mut Log) -> Option<Vec<Fact>> {
+    log.driver.port = part.get(1).and_then(|port| port.as_str().parse().ok());
+    // The log may be shared with an earlier driver that was killed, whose id is not this one's.
+    log.driver.is_identified = false;
+    Some(Vec::new())
+}
+
 fn identified(part: &Captures<'_>, log: &mut Log) -> Option<Vec<Fact>> {
     let id = &part[1];
     // Any YARN client logs an id, so only one that follows a name is Spark's.
     let is_yarns = id.starts_with("application_");
     if !is_yarns || log.driver.about.name.is_some() {
         log.named_application = Some(id.to_owned());
+        log.driver.is_identified = true;
     }
     Some(description(log))
 }

@@ -5,6 +5,8 @@ use std::path::Path;
 
 /// Executors' folders that are remembered. The oldest go first.
 const MAX_STORES: usize = 16_384;
+/// No real application has a longer id.
+pub const MAX_ID_BYTES: usize = 64;
 const STORE: &str = "blockmgr-";
 
 /// `shuffle_<shuffle>_<TID>_0.<ending>`. Before Spark 3.0 the map's partition stands in the place of the TID.
@@ -44,6 +46,14 @@ pub fn application_of(folder: &str, beneath: &[&str]) -> Option<String> {
     match container.and_then(|name| name.rsplit('_').nth(1)?.parse::<u32>().ok()) {
         Some(attempt @ 2..) => Some(format!("{folder}_{attempt}")),
         _ => Some(folder.to_owned()),
+    }
+}
+
+/// Gives YARN's own id for what [`application_of`] calls a later attempt. Any other id stays as it is.
+pub fn without_attempt(application: &str) -> &str {
+    match application.rsplit_once('_') {
+        Some((first, _)) if is_numbered(first, "application_", '_') => first,
+        _ => application,
     }
 }
 

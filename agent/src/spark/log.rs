@@ -1,5 +1,6 @@
 //! One log, a driver's or an executor's. Spark's lines do not name their application, and some lean on earlier ones.
 
+use std::os::unix::fs::MetadataExt;
 use std::sync::LazyLock;
 
 use anyhow::{Result, bail};
@@ -8,7 +9,8 @@ use regex::Captures;
 
 use super::driver::{self, Driver};
 use super::executor::{self, Executor, StageAttempt};
-use super::ids::{self, Stores};
+use super::ids::{self, MAX_ID_BYTES, Stores};
+use crate::files::Place;
 use crate::messages::Table;
 
 pub(super) type Message = crate::messages::Message<Log>;
@@ -69,6 +71,17 @@ pub fn cues() -> impl Iterator<Item = &'static str> {
     TABLE.cues()
 }
 
+/// A log's word that the process which listens on a port of this host is an application's driver.
+#[derive(Clone)]
+pub struct DriverClaim {
+    pub port: u16,
+    pub application: String,
+    /// The user who owns the log.
+    pub log_owner: u32,
+    /// When the log was last written, in seconds since 1970.
+    pub log_written: i64,
+}
+
 /// What a log's path and its earlier lines say about the next line.
 pub struct Log {
     /// The application whose folder the log lies in. The log is then about no other.
@@ -98,6 +111,18 @@ impl Log {
     /// The application that has shown this log to be its own. It stays so after the application has stopped.
     pub fn writer(&self) -> Option<&str> {
         self.writer.as_deref()
+    }
+
+    /// Gives a driver's claim once, when the lines so far have named both its port and its application.
+    pub fn take_claim(&mut self, place: &Place) -> Option<DriverClaim> {
+        if !self.driver.is_identified {
+            return None;
+        }
+        let port = self.driver.port.take()?;
+        // The application may have stopped by now, and what its driver has sent is still its own.
+        let application = self.writer.clone().filter(|id| id.len() <= MAX_ID_BYTES)?;
+        let file = place.open().ok()?.metadata().ok()?;
+        Some(DriverClaim { port, application, log_owner: file.uid(), log_written: file.mtime() })
     }
 
     pub fn parse(&mut self, line: &[u8], stores: &mut Stores) -> Result<Vec<Fact>> {

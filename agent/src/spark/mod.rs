@@ -12,8 +12,10 @@ use anyhow::{Context, Result};
 use hadoopwatch_proto::{Fact, Fetch, Output};
 
 use self::ids::ShuffleFile;
-pub use self::ids::{Stores, application_of, is_made_for_one_application, store_in_path};
-pub use self::log::{Log, cues};
+pub use self::ids::{
+    MAX_ID_BYTES, Stores, application_of, is_made_for_one_application, store_in_path, without_attempt,
+};
+pub use self::log::{DriverClaim, Log, cues};
 use crate::activity::{Rule, What, interest};
 use crate::files::Place;
 

@@ -41,7 +41,7 @@ fn assert_refused(options: &str, words: &str) {
 fn check(options: &str, environment: &[(&str, &str)]) -> String {
     let folder = tempfile::tempdir().unwrap();
     let mut check = Command::new(binary("hadoopwatch-agent"));
-    check.arg("check").arg("--watch").arg(folder.path()).args(options.split_whitespace());
+    check.args(["check", "--sockets=false", "--watch"]).arg(folder.path()).args(options.split_whitespace());
     let output = check.env("RUST_LOG", "trace").envs(environment.iter().copied()).output().unwrap();
     String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
 }

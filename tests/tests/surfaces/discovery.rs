@@ -225,7 +225,8 @@ impl Host {
     /// Runs `check`, and gives what it prints. It must fail exactly if it marks something `bad`.
     fn check(&self, options: &str) -> String {
         let mut check = Command::new(binary("hadoopwatch-agent"));
-        let output = check.arg("check").args(self.expand(options).split_whitespace()).output().unwrap();
+        let output =
+            check.args(["check", "--sockets=false"]).args(self.expand(options).split_whitespace()).output().unwrap();
         let printed = String::from_utf8(output.stdout).unwrap().replace(&self.expand("~"), "~");
         assert_eq!(output.status.success(), !printed.contains("bad     "), "{printed}");
         printed

@@ -1,0 +1,53 @@
+//! The kernel's tasks, under the ids that they have in the agent's pid namespace.
+
+use hadoopwatch_ebpf::sockets::{Offsets, Process};
+
+use crate::kernel::{field, socket_settings};
+
+/// The agent's pid namespace is found if it is nested less deeply than this.
+const MAX_LEVELS: u32 = 8;
+
+#[inline(always)]
+fn offsets() -> &'static Offsets {
+    &socket_settings().offsets
+}
+
+/// The address of a `struct task_struct`.
+#[derive(Clone, Copy)]
+pub struct Task(pub u64);
+
+impl Task {
+    /// Fills in a process that is all zeros, as far as the agent can see this task's process and its ancestors.
+    #[inline(always)]
+    pub fn describe(self, process: &mut Process) {
+        let mut task = self.leader();
+        let Some(level) = (0..MAX_LEVELS).find(|level| task.id_at(*level) != 0) else { return };
+        // The start is in nanoseconds, and the other number goes up at each `execve` (`begin_new_exec`, Linux 6.1).
+        let started_ns: u64 = field(task.0, offsets().task_start_time);
+        process.incarnation = started_ns.wrapping_add(field(task.0, offsets().task_self_exec_id));
+        for id in &mut process.ids {
+            *id = task.id_at(level);
+            if *id == 0 {
+                return;
+            }
+            task = Self(field(task.0, offsets().task_real_parent)).leader();
+        }
+    }
+
+    #[inline(always)]
+    fn leader(self) -> Self {
+        Self(field(self.0, offsets().task_group_leader))
+    }
+
+    /// Gives zero unless the task's namespace at this level is the agent's, as `pid_nr_ns` does (Linux 6.1).
+    #[inline(always)]
+    fn id_at(self, level: u32) -> u32 {
+        let pid: u64 = field(self.0, offsets().task_thread_pid);
+        if level > field(pid, offsets().pid_level) {
+            return 0;
+        }
+        let number = pid.wrapping_add(u64::from(offsets().pid_numbers + level * offsets().upid_size));
+        let namespace: u32 = field(field(number, offsets().upid_ns), offsets().pid_namespace_inum);
+        if namespace == socket_settings().pids { field(number, offsets().upid_nr) } else { 0 }
+    }
+}

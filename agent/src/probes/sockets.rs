@@ -1,0 +1,126 @@
+//! Loads the programs that follow TCP connections. They are in the same object as the file probes, and are loaded apart,
+//! so that neither kind can fail the other.
+
+use std::io::{BufReader, ErrorKind, Read};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::MetadataExt;
+
+use anyhow::{Context, Result};
+use aya::maps::{MapData, PerCpuArray, RingBuf};
+use aya::programs::{Iter, RawTracePoint};
+use aya::{Btf, Ebpf, EbpfLoader};
+use hadoopwatch_ebpf::Settings;
+use hadoopwatch_ebpf::sockets::{self, Held, Process, Record};
+use zerocopy::{FromZeros, IntoBytes, TryFromBytes};
+
+use super::{layout, load, refusal};
+
+/// This holds about 13,000 records, and a connection has two at each end.
+const RING_BYTES: u32 = 2 << 20;
+const MAX_HANDSHAKES: u32 = 8192;
+const MAX_PROCESSES: u32 = 4096;
+/// Only the file probes use these large maps.
+const UNUSED_MAPS: [&str; 7] = ["CALLS", "VERDICTS", "IGNORED", "RUNS", "OPENERS", "UNSENT", "WRITTEN"];
+
+/// Attached programs. Dropping this, or the death of the process, detaches them.
+pub struct SocketProbes {
+    records: RingBuf<MapData>,
+    dropped: PerCpuArray<MapData, u64>,
+    counted_drops: u64,
+    programs: Ebpf,
+}
+
+impl SocketProbes {
+    /// The programs report only the sockets of the calling thread's network namespace.
+    pub fn attach() -> Result<Self> {
+        refusal::require_privileges()?;
+        refusal::require_no_lockdown()?;
+        let layout = layout::of_running_kernel()?;
+        let cast = load::usable_cast(&layout);
+        let settings = Settings {
+            plain_type: cast.map_or(0, |cast| cast.plain_type.into()),
+            offsets: layout.offsets,
+            ..Settings::new_zeroed()
+        };
+        let socket_settings =
+            sockets::Settings { network: namespace("net")?, pids: namespace("pid")?, offsets: layout.sockets? };
+
+        let mut loader = EbpfLoader::new();
+        loader
+            .override_global("SETTINGS", settings.as_bytes(), true)
+            .override_global("SOCKET_SETTINGS", socket_settings.as_bytes(), true)
+            .map_max_entries("SOCKET_RECORDS", RING_BYTES)
+            .map_max_entries("CONNECTING", MAX_HANDSHAKES)
+            .map_max_entries("WOKEN_FOR", MAX_PROCESSES);
+        for name in UNUSED_MAPS {
+            loader.map_max_entries(name, 1);
+        }
+        let mut programs = loader.load(load::linked(cast).as_bytes()).context("the kernel refused the maps")?;
+        drop(loader);
+
+        holders_program(&mut programs)?
+            .load("task_file", &Btf::from_sys_fs()?)
+            .map_err(refusal::explain)
+            .context("the kernel refused the iterator over open files")?;
+        let changes: &mut RawTracePoint =
+            programs.program_mut("socket_changed").context("a probe is missing")?.try_into()?;
+        changes.load().map_err(refusal::explain).context("the kernel refused the probe socket_changed")?;
+        changes.attach("inet_sock_set_state").context("cannot attach to inet_sock_set_state")?;
+
+        let mut map = |name| programs.take_map(name).with_context(|| format!("the probes have no map {name}"));
+        let records = map("SOCKET_RECORDS")?.try_into()?;
+        let dropped = map("SOCKETS_DROPPED")?.try_into()?;
+        Ok(Self { records, dropped, counted_drops: 0, programs })
+    }
+
+    pub fn next_record(&mut self) -> Option<Record> {
+        loop {
+            if let Ok(record) = Record::try_read_from_bytes(&self.records.next()?) {
+                return Some(record);
+            }
+        }
+    }
+
+    /// Gives the number of records that have not fitted the ring since this was last asked.
+    pub fn take_dropped(&mut self) -> Result<u64> {
+        let total: u64 = self.dropped.get(&0, 0)?.iter().sum();
+        Ok(total.saturating_sub(std::mem::replace(&mut self.counted_drops, total)))
+    }
+
+    /// Gives the inode of each open TCP socket with each process that has it, in the order of the processes' ids.
+    pub fn list_holders(&mut self, mut each: impl FnMut(u64, Process)) -> Result<()> {
+        let program = holders_program(&mut self.programs)?;
+        let link = program.attach().context("cannot attach the iterator over open files")?;
+        let mut output = BufReader::new(program.take_link(link)?.into_file()?);
+        let mut bytes = [0; size_of::<Held>()];
+        loop {
+            match output.read_exact(&mut bytes) {
+                Ok(()) => {
+                    let held: Held = zerocopy::transmute!(bytes);
+                    each(held.inode, held.process);
+                }
+                Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Ok(()),
+                // The kernel says this after a million files of which none was a socket (`bpf_seq_read`, Linux 6.1).
+                Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                Err(error) => return Err(error).context("cannot read the iterator over open files"),
+            }
+        }
+    }
+}
+
+impl AsFd for SocketProbes {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.records.as_fd()
+    }
+}
+
+fn holders_program(programs: &mut Ebpf) -> Result<&mut Iter> {
+    Ok(programs.program_mut("socket_held").context("a probe is missing")?.try_into()?)
+}
+
+/// Gives the number by which the kernel knows one of the calling thread's namespaces.
+fn namespace(kind: &str) -> Result<u32> {
+    let path = format!("/proc/thread-self/ns/{kind}");
+    let inode = std::fs::metadata(&path).with_context(|| format!("cannot read {path}"))?.ino();
+    Ok(inode.try_into()?)
+}

@@ -1,0 +1,356 @@
+//! The open connections, and how much of each has been counted. There is no I/O and no clock here.
+//!
+//! Two sources feed the table. The probes report each connection's beginning and end, in order. A *look* lists the
+//! sockets that are open. Either may be the only one to see a connection, and no byte is counted twice.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
+
+use super::counters::Counters;
+use super::process::Holder;
+
+/// The table holds this many connections, and as many listeners.
+pub const MAX_CONNECTIONS: usize = 100_000;
+/// A socket is gone once this many looks in a row have missed it. One look can miss a socket that is open, since it
+/// resumes at a position in a list that may have shrunk (`inet_diag_dump_icsk`, Linux 6.1).
+const MISSED_LOOKS: u64 = 3;
+/// A DataNode's log may be read after its connection has closed, so accepted connections are remembered this long.
+const REMEMBERED_US: i64 = 10_000_000;
+const MAX_REMEMBERED: usize = 16_384;
+
+/// The addresses of a socket. IPv4 is never mapped into IPv6 here.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Ends {
+    pub own: SocketAddr,
+    pub peer: SocketAddr,
+}
+
+/// A socket as a look has found it.
+#[derive(Clone, Copy, Debug)]
+pub struct Sighting {
+    pub ends: Ends,
+    /// The kernel gives no two sockets the same cookie.
+    pub cookie: u64,
+    pub inode: u32,
+    pub user: Option<u32>,
+    pub is_listener: bool,
+    pub counters: Counters,
+}
+
+/// What one connection has carried since it was last counted.
+#[derive(Debug)]
+pub struct Movement<'a> {
+    pub ends: Ends,
+    pub holder: &'a Holder,
+    pub is_server: bool,
+    pub gain: Counters,
+    /// No earlier movement of this connection had any payload, and this one has.
+    pub is_first_payload: bool,
+    pub has_ended: bool,
+}
+
+/// Takes the movements of connections.
+pub trait Tally: FnMut(Movement<'_>) {}
+impl<F: FnMut(Movement<'_>)> Tally for F {}
+
+/// An accepted connection that is open, or has lately closed.
+#[derive(Clone, Copy, Debug)]
+pub struct Accepted {
+    pub ends: Ends,
+    /// This includes what it received before counting began.
+    pub received: u64,
+    /// The connection is no older than this.
+    pub opened_us: i64,
+    pub closed_us: Option<i64>,
+}
+
+struct Connection {
+    holder: Holder,
+    is_server: bool,
+    counted: Counters,
+    has_had_payload: bool,
+    /// The connection is no older than this.
+    opened_us: i64,
+    /// When a look found the connection, if the probes had not reported it by then.
+    found_us: Option<i64>,
+    presence: Presence,
+}
+
+struct Listener {
+    holder: Holder,
+    presence: Presence,
+}
+
+/// What the looks have seen of a socket.
+struct Presence {
+    cookie: Option<u64>,
+    /// The number of the last look that saw it, or that came before it.
+    look: u64,
+}
+
+#[derive(Default)]
+pub struct Connections {
+    open: HashMap<Ends, Connection>,
+    listeners: HashMap<SocketAddr, Listener>,
+    /// The accepted connections that have lately closed, oldest first.
+    closed: VecDeque<Accepted>,
+    /// These have closed since the running look began, so its sightings of them are out of date.
+    closed_during_look: Option<HashSet<Ends>>,
+    looks: u64,
+    /// When the running look began, and when the one before it did.
+    look_began_us: i64,
+    last_look_began_us: i64,
+    /// Every connection that is not in the table is new, so all of its bytes are still to be counted. That does not hold
+    /// at the start, nor after the table has been full.
+    is_complete: bool,
+    has_overflowed: bool,
+    sees_closes: bool,
+    lost: u64,
+}
+
+impl Connections {
+    /// What connections carry before the second look has ended is counted only if the probes have seen them begin.
+    pub fn new(sees_closes: bool) -> Self {
+        Self { sees_closes, ..Self::default() }
+    }
+
+    pub fn count(&self) -> usize {
+        self.open.len()
+    }
+
+    /// Gives the number of losses since this was last asked.
+    pub fn take_lost(&mut self) -> u64 {
+        std::mem::take(&mut self.lost)
+    }
+
+    pub fn listening(&mut self, address: SocketAddr, holder: Holder) {
+        self.add_listener(address, holder, None);
+    }
+
+    /// Takes the probes' report of a handshake. `holder` is that of an accepted connection only if its listener is unknown.
+    pub fn opened(
+        &mut self,
+        ends: Ends,
+        holder: Holder,
+        is_server: bool,
+        counters: Counters,
+        time_us: i64,
+        tally: &mut impl Tally,
+    ) {
+        let listener = if is_server { self.listener_at(ends.own) } else { None };
+        let holder = listener.cloned().unwrap_or(holder);
+        if let Some(known) = self.open.get_mut(&ends) {
+            // A report can be held up in the ring behind another processor's, and be overtaken by a look.
+            if known.found_us.take().is_some_and(|found_us| time_us <= found_us) {
+                known.holder = holder;
+                return;
+            }
+            self.abandon(ends, time_us, tally);
+        }
+        // A SYN that was sent again is no retransmission of data.
+        let counted = Counters { retransmitted: counters.retransmitted, ..Counters::default() };
+        let presence = Presence { cookie: None, look: self.looks };
+        self.add(ends, Connection { counted, ..Connection::new(holder, is_server, time_us, presence) });
+    }
+
+    /// Takes the probes' report of a close, with the connection's last totals.
+    pub fn closed(&mut self, ends: Ends, user: u32, counters: Counters, time_us: i64, tally: &mut impl Tally) {
+        if let Some(closed) = &mut self.closed_during_look
+            && closed.len() < MAX_CONNECTIONS
+        {
+            closed.insert(ends);
+        }
+        let mut connection = match self.open.remove(&ends) {
+            Some(connection) => connection,
+            None if self.is_complete => self.stranger(ends, Holder { user: Some(user), process: None }),
+            None => return,
+        };
+        tally(connection.advance(ends, counters, true));
+        self.remember(ends, &connection, time_us);
+    }
+
+    /// Must come before the kernel is asked for its sockets. The probes' reports are then taken in, and then the look ends.
+    pub fn begin_look(&mut self, now_us: i64) {
+        self.closed_during_look = Some(HashSet::new());
+        self.last_look_began_us = std::mem::replace(&mut self.look_began_us, now_us);
+    }
+
+    /// Counts what a look has found. `holder_of` is asked about each socket that the probes have not reported.
+    pub fn end_look(
+        &mut self,
+        sightings: &[Sighting],
+        mut holder_of: impl FnMut(&Sighting) -> Holder,
+        now_us: i64,
+        tally: &mut impl Tally,
+    ) {
+        self.looks += 1;
+        self.has_overflowed = false;
+        let outdated = self.closed_during_look.take().unwrap_or_default();
+        for sighting in sightings.iter().filter(|sighting| sighting.is_listener) {
+            let known = self.listeners.get_mut(&sighting.ends.own);
+            if known.is_none_or(|known| known.presence.note(sighting, self.looks) == Match::Successor) {
+                self.add_listener(sighting.ends.own, holder_of(sighting), Some(sighting.cookie));
+            }
+        }
+        for sighting in sightings {
+            if !sighting.is_listener && !outdated.contains(&sighting.ends) {
+                self.sight(sighting, &mut holder_of, now_us, tally);
+            }
+        }
+        self.forget_the_missing(now_us, tally);
+        // It takes two looks to be sure of the connections that are older than the table.
+        self.is_complete = self.looks >= 2 && !self.has_overflowed;
+    }
+
+    /// Gives the holder of the listener that takes connections to a port, at any of the host's addresses.
+    pub fn holder_of_port(&self, port: u16) -> Option<&Holder> {
+        let on_port = self.listeners.iter().filter(|(address, _)| address.port() == port);
+        on_port.max_by_key(|(_, listener)| listener.presence.look).map(|(_, listener)| &listener.holder)
+    }
+
+    pub fn accepted(&self) -> impl Iterator<Item = Accepted> {
+        let open = self.open.iter().filter(|(_, connection)| connection.is_server);
+        self.closed.iter().copied().chain(open.map(|(ends, connection)| connection.as_accepted(*ends, None)))
+    }
+
+    fn sight(
+        &mut self,
+        sighting: &Sighting,
+        holder_of: &mut impl FnMut(&Sighting) -> Holder,
+        now_us: i64,
+        tally: &mut impl Tally,
+    ) {
+        let ends = sighting.ends;
+        if let Some(known) = self.open.get_mut(&ends) {
+            match known.presence.note(sighting, self.looks) {
+                Match::Same => return known.count(ends, sighting.counters, tally),
+                Match::Twin => return,
+                Match::Successor => self.abandon(ends, now_us, tally),
+            }
+        }
+        let holder = if self.listener_at(ends.own).is_some() { Holder::default() } else { holder_of(sighting) };
+        let mut connection = self.stranger(ends, holder);
+        connection.presence.cookie = Some(sighting.cookie);
+        connection.found_us = Some(now_us);
+        if !self.is_complete {
+            connection.counted = sighting.counters.without_syn(connection.is_server);
+            connection.opened_us = i64::MIN;
+        }
+        if let Some(connection) = self.add(ends, connection) {
+            connection.count(ends, sighting.counters, tally);
+        }
+    }
+
+    /// Makes the entry of a connection whose beginning was not seen. It was accepted if something listens at its address.
+    fn stranger(&self, ends: Ends, holder: Holder) -> Connection {
+        let listener = self.listener_at(ends.own);
+        let presence = Presence { cookie: None, look: self.looks };
+        Connection::new(listener.cloned().unwrap_or(holder), listener.is_some(), self.last_look_began_us, presence)
+    }
+
+    /// Follows the order in which the kernel chooses a listener (`__inet_lookup_listener` and `compute_score`).
+    fn listener_at(&self, own: SocketAddr) -> Option<&Holder> {
+        let at = |address: IpAddr| self.listeners.get(&SocketAddr::new(address, own.port()));
+        let mut found = at(own.ip());
+        if found.is_none() && own.is_ipv4() {
+            found = at(Ipv4Addr::UNSPECIFIED.into());
+        }
+        found.or_else(|| at(Ipv6Addr::UNSPECIFIED.into())).map(|listener| &listener.holder)
+    }
+
+    fn add_listener(&mut self, address: SocketAddr, holder: Holder, cookie: Option<u64>) {
+        if self.listeners.len() >= MAX_CONNECTIONS {
+            self.lost += 1;
+            return;
+        }
+        self.listeners.insert(address, Listener { holder, presence: Presence { cookie, look: self.looks } });
+    }
+
+    fn add(&mut self, ends: Ends, connection: Connection) -> Option<&mut Connection> {
+        if self.open.len() >= MAX_CONNECTIONS {
+            self.lost += 1;
+            self.has_overflowed = true;
+            self.is_complete = false;
+            return None;
+        }
+        Some(self.open.entry(ends).insert_entry(connection).into_mut())
+    }
+
+    fn forget_the_missing(&mut self, now_us: i64, tally: &mut impl Tally) {
+        let is_gone = |presence: &Presence| presence.look + MISSED_LOOKS <= self.looks;
+        self.listeners.retain(|_, listener| !is_gone(&listener.presence));
+        let gone = self.open.iter().filter(|(_, connection)| is_gone(&connection.presence));
+        for ends in gone.map(|(ends, _)| *ends).collect::<Vec<_>>() {
+            self.abandon(ends, now_us, tally);
+        }
+        while self.closed.pop_front_if(|oldest| oldest.closed_us < Some(now_us - REMEMBERED_US)).is_some() {}
+    }
+
+    /// Ends a connection whose close was not reported.
+    fn abandon(&mut self, ends: Ends, now_us: i64, tally: &mut impl Tally) {
+        let Some(mut connection) = self.open.remove(&ends) else { return };
+        if self.sees_closes {
+            self.lost += 1;
+        }
+        let unchanged = connection.counted;
+        tally(connection.advance(ends, Counters { sent: 0, ..unchanged }, true));
+        self.remember(ends, &connection, now_us);
+    }
+
+    fn remember(&mut self, ends: Ends, connection: &Connection, closed_us: i64) {
+        if !connection.is_server {
+            return;
+        }
+        if self.closed.len() >= MAX_REMEMBERED {
+            self.closed.pop_front();
+        }
+        self.closed.push_back(connection.as_accepted(ends, Some(closed_us)));
+    }
+}
+
+impl Connection {
+    fn new(holder: Holder, is_server: bool, opened_us: i64, presence: Presence) -> Self {
+        let counted = Counters::default();
+        Self { holder, is_server, counted, has_had_payload: false, opened_us, found_us: None, presence }
+    }
+
+    fn count(&mut self, ends: Ends, totals: Counters, tally: &mut impl Tally) {
+        let movement = self.advance(ends, totals, false);
+        if movement.gain.has_payload() || movement.gain.segments > 0 {
+            tally(movement);
+        }
+    }
+
+    fn advance(&mut self, ends: Ends, totals: Counters, has_ended: bool) -> Movement<'_> {
+        let gain = self.counted.advance_to(totals.without_syn(self.is_server));
+        let is_first_payload = gain.has_payload() && !self.has_had_payload;
+        self.has_had_payload |= is_first_payload;
+        Movement { ends, holder: &self.holder, is_server: self.is_server, gain, is_first_payload, has_ended }
+    }
+
+    fn as_accepted(&self, ends: Ends, closed_us: Option<i64>) -> Accepted {
+        Accepted { ends, received: self.counted.received, opened_us: self.opened_us, closed_us }
+    }
+}
+
+/// How a sighting relates to the socket that is known at its addresses.
+#[derive(PartialEq, Eq)]
+enum Match {
+    Same,
+    /// Both are open at once, as with `SO_REUSEPORT`. The first that a look finds stands for them.
+    Twin,
+    Successor,
+}
+
+impl Presence {
+    fn note(&mut self, sighting: &Sighting, look: u64) -> Match {
+        if *self.cookie.get_or_insert(sighting.cookie) == sighting.cookie {
+            self.look = look;
+            Match::Same
+        } else if self.look == look {
+            Match::Twin
+        } else {
+            Match::Successor
+        }
+    }
+}

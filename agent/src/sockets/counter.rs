@@ -1,0 +1,266 @@
+//! The thread that counts: when it looks, when it reports, and what it does when it is paused or fails.
+
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use hadoopwatch_proto::{Fact, Problem, Sockets, stage};
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+use tokio::sync::oneshot;
+
+use super::connections::Movement;
+use super::hints::Hints;
+use super::meter::Meter;
+use super::owners::Owners;
+use super::sums::Sums;
+use crate::clock::{busy_us, now_us};
+use crate::discovery::Search;
+use crate::journal::Journal;
+use crate::metrics::Metrics;
+use crate::orders::Orders;
+use crate::probes::SocketProbes;
+use crate::provenance;
+
+const REPORT_EVERY: Duration = Duration::from_secs(2);
+/// A look's cost grows with the number of open connections. The next one comes after this many times that cost, so on a
+/// host with thousands of them some reports have only the connections that have closed.
+const LOOK_REST: u32 = 250;
+const LONGEST_LOOK_REST: Duration = Duration::from_secs(8);
+/// An agent that does not count looks this often whether it should.
+const IDLE_TICK: Duration = Duration::from_millis(250);
+const RETRY_AFTER: Duration = Duration::from_secs(60);
+const ADDRESSES_FRESH: Duration = Duration::from_secs(30);
+const SUMS_PER_FACT: usize = 1000;
+
+pub struct Counter {
+    pub may_use_ebpf: bool,
+    pub search: Search,
+    pub hints: Arc<Hints>,
+    pub orders: Arc<Orders>,
+    pub journal: Arc<Journal>,
+    pub metrics: Arc<Metrics>,
+}
+
+/// The handle of the counting thread.
+pub struct Running {
+    stop: Arc<OwnedFd>,
+    ended: oneshot::Receiver<()>,
+}
+
+struct Thread {
+    counter: Counter,
+    /// This becomes readable when the agent is to stop.
+    stop: Arc<OwnedFd>,
+    is_stopping: bool,
+    sums: Sums,
+    next_number: u64,
+    addresses_read: Option<Instant>,
+    /// A problem that comes back at each attempt is named once.
+    last_problem: String,
+}
+
+impl Counter {
+    /// Gives `None`, and names the problem, if no thread can be had.
+    pub fn spawn(self) -> Option<Running> {
+        let journal = Arc::clone(&self.journal);
+        self.try_spawn().inspect_err(|error| name_problem(&journal, format!("not counted: {error:#}"))).ok()
+    }
+
+    fn try_spawn(self) -> Result<Running> {
+        let stop = Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?);
+        let (report_end, ended) = oneshot::channel();
+        let running = Running { stop: Arc::clone(&stop), ended };
+        std::thread::Builder::new().name("sockets".to_owned()).spawn(move || {
+            let mut thread = Thread {
+                counter: self,
+                stop,
+                is_stopping: false,
+                sums: Sums::default(),
+                next_number: 0,
+                addresses_read: None,
+                last_problem: String::new(),
+            };
+            thread.run();
+            report_end.send(())
+        })?;
+        Ok(running)
+    }
+}
+
+impl Running {
+    /// Returns once the last report is in the journal.
+    pub async fn stop(self) {
+        if rustix::io::write(&self.stop, &1u64.to_ne_bytes()).is_ok() {
+            // An error means that the thread has ended already.
+            let _ = self.ended.await;
+        }
+    }
+}
+
+impl Thread {
+    fn run(&mut self) {
+        while !self.is_stopping {
+            if self.is_paused() {
+                self.wait(None, IDLE_TICK);
+                continue;
+            }
+            let outcome = self.count();
+            // A stopping agent's last heartbeat says how its last report was counted.
+            if outcome.is_err() || !self.is_stopping {
+                self.show_as_not_counting();
+            }
+            if let Err(error) = outcome {
+                self.complain(format!("not counted: {error:#}"));
+                self.wait(None, RETRY_AFTER);
+            }
+        }
+    }
+
+    /// Counts until the agent pauses or stops, and then leaves nothing in the kernel.
+    fn count(&mut self) -> Result<()> {
+        let mut probes = None;
+        let mut refusal = None;
+        if self.counter.may_use_ebpf {
+            match SocketProbes::attach() {
+                Ok(attached) => probes = Some(attached),
+                Err(error) => refusal = Some(error),
+            }
+        }
+        self.read_own_addresses();
+        let owners = Owners::new(self.counter.search.clone());
+        let mut meter = Meter::start(probes, owners, &mut adding_to(&mut self.sums))?;
+        if let Some(error) = refusal {
+            self.complain(format!("counted without eBPF, which misses short connections: {error:#}"));
+        }
+        self.counter.metrics.sees_closes.set(meter.sees_closes().into());
+        self.counter.metrics.counting.set(1);
+
+        let outcome = self.keep_reporting(&mut meter);
+        self.report(&mut meter, true)?;
+        outcome
+    }
+
+    fn keep_reporting(&mut self, meter: &mut Meter) -> Result<()> {
+        let mut next_report = Instant::now() + REPORT_EVERY;
+        let mut next_look = next_report;
+        while !self.is_stopping && !self.is_paused() {
+            self.wait(meter.alarm(), next_report.saturating_duration_since(Instant::now()));
+            meter.take_records(&mut adding_to(&mut self.sums));
+            let now = Instant::now();
+            if now < next_report {
+                continue;
+            }
+            if now >= next_look {
+                let busy_before_us = busy_us();
+                meter.look(&mut adding_to(&mut self.sums))?;
+                let cost = Duration::from_micros((busy_us() - busy_before_us).unsigned_abs());
+                next_look = now + LONGEST_LOOK_REST.min(cost * LOOK_REST);
+                self.counter.metrics.socket_looks.inc();
+            }
+            self.read_own_addresses();
+            self.report(meter, false)?;
+            next_report = now + REPORT_EVERY;
+        }
+        meter.look(&mut adding_to(&mut self.sums))
+    }
+
+    fn report(&mut self, meter: &mut Meter, is_last: bool) -> Result<()> {
+        let now_us = now_us();
+        let mut hints = self.counter.hints.lock();
+        let inflows = hints.inflows.report(meter.connections.accepted(), now_us);
+        let lost_receipts = hints.inflows.take_lost();
+        hints.drivers.retain(|port, _| meter.connections.holder_of_port(*port).is_some());
+        let mut claims: Vec<_> = hints.drivers.values().cloned().collect();
+        meter.owners.set_private_folders(hints.private_folders.clone());
+        drop(hints);
+
+        // One process may run several applications in turn.
+        claims.sort_by_key(|claim| claim.log_written);
+        for claim in &claims {
+            if let Some(listener) = meter.connections.holder_of_port(claim.port) {
+                meter.owners.claim_driver(claim, listener);
+            }
+        }
+        let sums = self.sums.report(|holder| meter.owners.owner_of(holder, now_us), now_us, is_last);
+        meter.owners.tidy(now_us);
+
+        let append = |fact| self.counter.journal.append_from(now_us, Some(provenance::of_agent()), fact);
+        for sums in sums.chunks(SUMS_PER_FACT) {
+            append(Fact::Sockets(Sockets { number: self.next_number, sums: sums.to_vec() }));
+            self.next_number += 1;
+        }
+        for inflow in inflows {
+            append(Fact::Inflow(inflow));
+        }
+        let metrics = &self.counter.metrics;
+        metrics.connections.set(meter.connections.count() as i64);
+        metrics.socket_losses.inc_by(lost_receipts + self.sums.take_lost() + meter.take_lost()?);
+        Ok(())
+    }
+
+    /// If the addresses cannot be listed, a connection within the host is still known by having one address at both ends.
+    fn read_own_addresses(&mut self) {
+        if self.addresses_read.is_some_and(|read| read.elapsed() < ADDRESSES_FRESH) {
+            return;
+        }
+        self.addresses_read = Some(Instant::now());
+        if let Ok(interfaces) = if_addrs::get_if_addrs() {
+            self.sums.set_own_addresses(interfaces.iter().map(if_addrs::Interface::ip).collect());
+        }
+    }
+
+    fn is_paused(&self) -> bool {
+        let orders = &self.counter.orders;
+        orders.is_paused.load(Ordering::Relaxed) || orders.detached.borrow().is_some()
+    }
+
+    /// Waits for the alarm, the limit or the order to stop.
+    fn wait(&mut self, alarm: Option<BorrowedFd<'_>>, limit: Duration) {
+        let mut awaited = vec![PollFd::from_borrowed_fd(self.stop.as_fd(), PollFlags::IN)];
+        if let Some(alarm) = alarm {
+            awaited.push(PollFd::from_borrowed_fd(alarm, PollFlags::IN));
+        }
+        let limit = Timespec { tv_sec: limit.as_secs().cast_signed(), tv_nsec: limit.subsec_nanos().into() };
+        // Only a signal or a lack of memory fails this, and the caller's loop then comes back.
+        if poll(&mut awaited, Some(&limit)).is_err() {
+            std::thread::sleep(IDLE_TICK);
+        }
+        self.is_stopping |= !awaited[0].revents().is_empty();
+    }
+
+    fn complain(&mut self, cause: String) {
+        if cause != self.last_problem {
+            self.last_problem.clone_from(&cause);
+            name_problem(&self.counter.journal, cause);
+        }
+    }
+
+    fn show_as_not_counting(&self) {
+        let metrics = &self.counter.metrics;
+        metrics.counting.set(0);
+        metrics.sees_closes.set(0);
+        metrics.connections.set(0);
+    }
+}
+
+/// After a panic the rest of the agent goes on, and its heartbeats must not claim that sockets are counted.
+impl Drop for Thread {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.show_as_not_counting();
+            self.complain("not counted: the thread that counts them has died".to_owned());
+        }
+    }
+}
+
+fn adding_to(sums: &mut Sums) -> impl FnMut(Movement<'_>) {
+    let now_us = now_us();
+    move |movement| sums.add(&movement, now_us)
+}
+
+fn name_problem(journal: &Journal, cause: String) {
+    let problem = Problem { stage: stage::SOCKETS.to_owned(), place: "TCP connections".to_owned(), cause };
+    journal.append_from(now_us(), Some(provenance::of_agent()), Fact::Problem(problem));
+}

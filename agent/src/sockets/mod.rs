@@ -1,0 +1,23 @@
+//! Counts what the host's TCP connections carry, from the kernel's own counters, and says whose they are.
+//!
+//! ```text
+//! probes, diag -> meter -> connections -> sums ----> `Sockets`
+//!                   \-> owners <- hints    \-> inflows -> `Inflow`
+//! ```
+//!
+//! `counter` is the thread that drives them. Nothing that fails here stops the rest of the agent.
+
+mod connections;
+mod counter;
+mod counters;
+mod diag;
+mod hints;
+mod inflows;
+mod meter;
+mod owners;
+mod process;
+mod sums;
+pub mod trial;
+
+pub use self::counter::Counter;
+pub use self::hints::Hints;
