@@ -10,5 +10,6 @@ pub mod isolation;
 pub mod neighbour;
 pub mod packets;
 pub mod prometheus;
+pub mod seccomp;
 pub mod soak;
 pub mod synthetic;

@@ -150,7 +150,7 @@ mod tests {
         let running = || Containers::default().applications(&[watched.path()]);
         assert_eq!(running(), ["application_1_0001", "application_1_0002"]);
         let started_again = watched.path().join("nmPrivate/application_1_0003/container_3/container_3.pid");
-        fs::File::open(started_again).unwrap().set_modified(SystemTime::now() + Duration::from_secs(9)).unwrap();
+        File::open(started_again).unwrap().set_modified(SystemTime::now() + Duration::from_secs(9)).unwrap();
         assert_eq!(running().len(), 3);
     }
 }

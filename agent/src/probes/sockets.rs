@@ -15,8 +15,8 @@ use zerocopy::{FromZeros, IntoBytes, TryFromBytes};
 
 use super::{layout, load, refusal};
 
-/// This holds about 13,000 records, and a connection has two at each end.
-const RING_BYTES: u32 = 2 << 20;
+/// This holds about 7,000 records, and a connection has two at each end.
+const RING_BYTES: u32 = 1 << 20;
 const MAX_HANDSHAKES: u32 = 8192;
 const MAX_PROCESSES: u32 = 4096;
 /// Only the file probes use these large maps.

@@ -146,6 +146,7 @@ impl Connections {
                 return;
             }
             self.abandon(ends, time_us, tally);
+            self.outdate_sighting(ends);
         }
         // A SYN that was sent again is no retransmission of data.
         let counted = Counters { retransmitted: counters.retransmitted, ..Counters::default() };
@@ -155,11 +156,7 @@ impl Connections {
 
     /// Takes the probes' report of a close, with the connection's last totals.
     pub fn closed(&mut self, ends: Ends, user: u32, counters: Counters, time_us: i64, tally: &mut impl Tally) {
-        if let Some(closed) = &mut self.closed_during_look
-            && closed.len() < MAX_CONNECTIONS
-        {
-            closed.insert(ends);
-        }
+        self.outdate_sighting(ends);
         let mut connection = match self.open.remove(&ends) {
             Some(connection) => connection,
             None if self.is_complete => self.stranger(ends, Holder { user: Some(user), process: None }),
@@ -211,6 +208,13 @@ impl Connections {
     pub fn accepted(&self) -> impl Iterator<Item = Accepted> {
         let open = self.open.iter().filter(|(_, connection)| connection.is_server);
         self.closed.iter().copied().chain(open.map(|(ends, connection)| connection.as_accepted(*ends, None)))
+    }
+
+    /// The set is bounded, since a look takes in a limited number of reports.
+    fn outdate_sighting(&mut self, ends: Ends) {
+        if let Some(closed) = &mut self.closed_during_look {
+            closed.insert(ends);
+        }
     }
 
     fn sight(

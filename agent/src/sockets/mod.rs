@@ -17,6 +17,8 @@ mod meter;
 mod owners;
 mod process;
 mod sums;
+#[cfg(test)]
+mod tests;
 pub mod trial;
 
 pub use self::counter::Counter;

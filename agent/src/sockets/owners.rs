@@ -112,6 +112,7 @@ impl Owners {
         // A user's log does not speak for another's process, and an old log does not speak for a port's new listener.
         let is_believed = (claim.log_owner == 0 || listener.user == Some(claim.log_owner))
             && identity.had_started_by(claim.log_written)
+            && process.is_java
             && process.daemon.is_none();
         if is_believed {
             self.drivers.insert(identity, spark::without_attempt(&claim.application).to_owned());

@@ -32,6 +32,7 @@ pub struct Process {
     /// The container or the executor that the process is part of belongs to this application.
     pub application: OnceCell<String>,
     pub daemon: Option<&'static str>,
+    pub is_java: bool,
     /// The process is Spark's launcher, so its log may soon name an application.
     pub may_be_driver: bool,
     pub met_us: i64,
@@ -61,6 +62,7 @@ impl Process {
             own: own.map(Member::identity),
             lineage: members.iter().map(Member::identity).collect(),
             session: members.first().map(|first| first.stat.session),
+            is_java: own.is_some_and(Member::is_java),
             met_us: now_us,
             ..Self::default()
         };

@@ -218,8 +218,6 @@ fn application_named(part: &Captures<'_>, log: &mut Log) -> Option<Vec<Fact>> {
 
 fn listening(part: &Captures<'_>, log: &mut Log) -> Option<Vec<Fact>> {
     log.driver.port = part.get(1).and_then(|port| port.as_str().parse().ok());
-    // The log may be shared with an earlier driver that was killed, whose id is not this one's.
-    log.driver.is_identified = false;
     Some(Vec::new())
 }
 

@@ -369,6 +369,7 @@ mod tests {
     const SAMPLES_WITHOUT_NUMBER: &[&str] = &[
         "Connected to Spark cluster with app ID app-1-0",
         "Submitted application application_17_0002",
+        "Successfully started service 'sparkDriver' on port 40079.",
         "Push-based shuffle enabled for ShuffleMapStage 0",
         "Starting LifecycleManager on w1:4000",
         "Generate application id used in rss: a_1",

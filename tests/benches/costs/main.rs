@@ -18,6 +18,7 @@ mod round;
 mod scheduling;
 mod small_job;
 mod soak;
+mod sockets;
 mod spark;
 
 use std::process::Command;
@@ -32,9 +33,10 @@ const INSIDE: &str = "HADOOPWATCH_BENCH_PART";
 /// Its name, and what makes its table.
 type Part = (&'static str, fn() -> String);
 
-const PARTS: [Part; 12] = [
+const PARTS: [Part; 13] = [
     ("probes", probes::run),
     ("agent", agent::run),
+    ("sockets", sockets::run),
     ("latency", latency::run),
     ("parsing", parsing::run),
     ("small-job", small_job::run),

@@ -8,6 +8,9 @@ use hadoopwatch_proto::{Counting, Fact};
 use hadoopwatch_tests::daemons::{Daemon, binary, eventually};
 use hadoopwatch_tests::isolation::isolated;
 use hadoopwatch_tests::neighbour::{FAR, NEAR};
+use hadoopwatch_tests::seccomp::{self, When};
+use hadoopwatch_tests::synthetic::{index, write_index};
+use rustix::io::Errno;
 use rustix::process::Signal;
 use xtask::shell::Run;
 
@@ -94,7 +97,7 @@ fn a_paused_agent_counts_nothing_and_leaves_nothing_in_the_kernel() {
 #[test]
 #[ignore = "needs root"]
 fn what_does_not_fit_the_ring_is_counted_as_lost() {
-    const CONNECTIONS: u64 = 9000;
+    const CONNECTIONS: u64 = 5000;
     isolated(|| {
         let rig = Rig::new();
         let agent = rig.agent("ebpf");
@@ -129,5 +132,62 @@ fn the_real_controller_takes_a_stopping_agents_last_report() {
         pair.exchange(12_345, 1);
         stop(agent);
         eventually("the report", || std::fs::read_to_string(&recording).unwrap().contains(r#""sent_bytes":12345"#));
+    });
+}
+
+/// Gives the causes of the problems that the agent has named in counting sockets.
+fn problems(rig: &Rig) -> Vec<String> {
+    let mut causes = Vec::new();
+    for fact in rig.collector.facts() {
+        if let Fact::Problem(problem) = fact
+            && problem.stage == "sockets"
+        {
+            causes.push(problem.cause);
+        }
+    }
+    causes
+}
+
+#[test]
+#[ignore = "needs root"]
+fn without_sock_diag_the_problem_is_named_and_the_files_are_still_watched() {
+    const SOCKET: u32 = if cfg!(target_arch = "x86_64") { 41 } else { 198 };
+    const NETLINK_SOCK_DIAG: u32 = 4;
+    isolated(|| {
+        let rig = Rig::new();
+        let protocol = When::ArgumentIs { index: 2, value: NETLINK_SOCK_DIAG };
+        seccomp::refuse(&[When::NumberIs(SOCKET), protocol], Errno::AFNOSUPPORT);
+        let agent = rig.launch("--sockets --backend ebpf");
+        eventually("the problem", || !problems(&rig).is_empty());
+        write_index(rig.folder.path(), 0, &index([5]));
+        eventually("the index", || rig.collector.facts().iter().any(|fact| matches!(fact, Fact::Output(_))));
+        stop(agent);
+        assert!(problems(&rig)[0].starts_with("not counted: cannot open a sock_diag socket"));
+        assert_eq!(counting(&rig), None);
+
+        let mut check = Command::new(binary("hadoopwatch-agent"));
+        let output = check.args(["check", "--watch"]).arg(rig.folder.path()).output().unwrap();
+        let printed = String::from_utf8(output.stdout).unwrap();
+        assert!(printed.contains("ok      the probes are attached") && !output.status.success());
+        assert!(printed.contains("bad     TCP connections cannot be counted in full: cannot open a sock_diag"));
+    });
+}
+
+#[test]
+#[ignore = "needs root"]
+fn if_only_the_socket_probes_are_refused_counting_goes_on_without_them() {
+    const BPF: u32 = if cfg!(target_arch = "x86_64") { 321 } else { 280 };
+    const BPF_RAW_TRACEPOINT_OPEN: u32 = 17;
+    isolated(|| {
+        let rig = Rig::new();
+        let command = When::ArgumentIs { index: 0, value: BPF_RAW_TRACEPOINT_OPEN };
+        seccomp::refuse(&[When::NumberIs(BPF), command], Errno::PERM);
+        let _agent = rig.launch("--sockets --backend ebpf");
+        eventually("counting", || counting(&rig) == Some(Counting { sees_closes: false, lost: 0 }));
+        let listener = rig.far_listener();
+        let pair = Pair::to(&listener);
+        pair.exchange(500, 50);
+        rig.expect(port_of(&listener), 500, 50);
+        assert!(problems(&rig)[0].contains("cannot attach to inet_sock_set_state"));
     });
 }

@@ -3,6 +3,7 @@ use std::process::Command;
 
 use hadoopwatch_tests::daemons::{Daemon, agent_arguments, binary, eventually};
 use hadoopwatch_tests::isolation::{isolated, shell};
+use hadoopwatch_tests::seccomp::{self, When};
 use hadoopwatch_tests::synthetic::{index, write_index};
 use rustix::io::Errno;
 use xtask::shell::{Run, workspace};
@@ -91,35 +92,8 @@ fn every_line_of_the_sample_configurations_is_a_known_option() {
 
 /// systemd 239 allows no call from `rseq` on, such as `clone3` and `openat2`, since it has no names for them. This gives
 /// them the unit's error, in the calling thread and in all that it starts.
-#[expect(unsafe_code, reason = "a seccomp filter is set by a raw kernel call")]
 fn refuse_calls_that_red_hat_8_does_not_know(unit: &str) {
-    use std::ffi::{c_int, c_ulong};
-    /// `struct sock_filter`.
-    #[repr(C)]
-    struct Instruction {
-        code: u16,
-        skip_if_true: u8,
-        skip_if_false: u8,
-        value: u32,
-    }
-    /// `struct sock_fprog`.
-    #[repr(C)]
-    struct Filter {
-        length: u16,
-        instructions: *const Instruction,
-    }
-    unsafe extern "C" {
-        fn prctl(option: c_int, ...) -> c_int;
-    }
     const RSEQ: u32 = if cfg!(target_arch = "x86_64") { 334 } else { 293 };
-    const LOAD_WORD: u16 = 0x20;
-    const JUMP_IF_AT_LEAST: u16 = 0x35;
-    const RETURN: u16 = 0x06;
-    const FAIL_WITH: u32 = 0x0005_0000;
-    const ALLOW: u32 = 0x7fff_0000;
-    const SET_SECCOMP: c_int = 22;
-    const MODE_FILTER: c_ulong = 2;
-
     let unit = fs::read_to_string(workspace().join("deploy/systemd").join(unit)).unwrap();
     let error = match unit.lines().find_map(|line| line.strip_prefix("SystemCallErrorNumber=")) {
         Some("ENOSYS") => Errno::NOSYS,
@@ -128,16 +102,7 @@ fn refuse_calls_that_red_hat_8_does_not_know(unit: &str) {
             Errno::PERM
         }
     };
-    let plain = |code, value| Instruction { code, skip_if_true: 0, skip_if_false: 0, value };
-    let instructions = [
-        plain(LOAD_WORD, 0),
-        Instruction { skip_if_false: 1, ..plain(JUMP_IF_AT_LEAST, RSEQ) },
-        plain(RETURN, FAIL_WITH | error.raw_os_error() as u32),
-        plain(RETURN, ALLOW),
-    ];
-    let filter = Filter { length: instructions.len() as u16, instructions: instructions.as_ptr() };
-    // SAFETY: the kernel copies the instructions, which outlive the call.
-    assert_eq!(unsafe { prctl(SET_SECCOMP, MODE_FILTER, &raw const filter) }, 0);
+    seccomp::refuse(&[When::NumberIsAtLeast(RSEQ)], error);
 }
 
 #[test]

@@ -16,9 +16,10 @@ pub const BASELINE_VARIABLE: &str = "HADOOPWATCH_BASELINE";
 /// Tells a part to run at a reduced size, and to publish nothing.
 pub const SMOKE_VARIABLE: &str = "HADOOPWATCH_BENCH_SMOKE";
 
-const PARTS: [&str; 13] = [
+const PARTS: [&str; 14] = [
     "probes",
     "agent",
+    "sockets",
     "latency",
     "parsing",
     "small-job",
