@@ -7,7 +7,9 @@ use std::{env, fs};
 use prost::Message;
 
 /// Fields whose enum is written as a word, and the module of `words` that does it.
-const WORDS: [(&str, &str); 16] = [
+const WORDS: [(&str, &str); 18] = [
+    ("Object.kind", "object_kind"),
+    ("Object.event", "object_event"),
     ("Provenance.source", "source"),
     ("Job.state", "progress"),
     ("Attempt.state", "progress"),

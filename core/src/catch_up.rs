@@ -122,7 +122,8 @@ impl CatchUp<'_> {
             None => entry.plan = Arc::default(),
         }
         entry.shuffles = shuffle_parts(job, entry, &last_plan);
-        let has_rest = job.is_some_and(|job| !job.unindexed.is_empty() || job.folded.is_some());
+        let has_rest =
+            job.is_some_and(|job| !job.unindexed.is_empty() || !job.objects.stored.is_empty() || job.folded.is_some());
         entry.rest = has_rest.then(Memo::default);
         if Arc::ptr_eq(&entry.plan, &last_plan) {
             return;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 
-use crate::ids::{AttemptId, FilePath, FileSystem, Host, JobId, Name, ShuffleId, StageId};
+use crate::ids::{AttemptId, FilePath, FileSystem, Host, JobId, Name, ObjectId, ShuffleId, StageId};
 use crate::units::{Bytes, Micros};
 
 /// A fact, with who said it and when.
@@ -184,6 +184,7 @@ pub enum JobFact {
     Located(Located),
     Stage(Stage),
     Reading(Reading),
+    Object(ObjectId, ObjectFact),
 }
 
 /// How far a job or an attempt has come. Of two states, the greater is the later.
@@ -318,7 +319,7 @@ pub struct ReadingSize {
     pub remote: Bounds,
 }
 
-/// A size that was rounded for the log lies between these two, both included.
+/// A size that was rounded or guessed lies between these two, both included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Bounds {
     pub least: Bytes,
@@ -329,6 +330,35 @@ impl Bounds {
     pub fn contains(self, bytes: Bytes) -> bool {
         self.least <= bytes && bytes <= self.most
     }
+}
+
+/// Tasks go by the numbers of their steps.
+#[derive(Clone, Debug)]
+pub enum ObjectFact {
+    Stored(Stored),
+    /// The task has found the object in its own process.
+    Found {
+        task: u32,
+    },
+    /// The task is about to fetch it from other processes.
+    Wanted {
+        task: u32,
+    },
+    Fetched {
+        task: u32,
+    },
+}
+
+/// The sender's host has an object.
+#[derive(Clone, Debug)]
+pub struct Stored {
+    /// The task that has made or fetched it. A driver has none.
+    pub task: Option<u32>,
+    pub bytes: Bytes,
+    /// The size is that of live objects in memory, which take more room than they do on the wire.
+    pub is_deserialized: bool,
+    /// The first stage that was submitted after a broadcast was made.
+    pub next_stage: Option<StageId>,
 }
 
 /// An attempt's output for one shuffle lies on the sender.

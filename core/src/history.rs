@@ -3,15 +3,22 @@
 //! An estimate is read at the time at which it was needed, so a past forecast uses only what was known then. The history
 //! outlives the jobs that it was learnt from. It is not charged to the budget, and has limits of its own instead.
 
+use std::hash::Hasher;
 use std::sync::Arc;
 
+use fnv::FnvHasher;
 use rustc_hash::FxHashMap;
 
-use crate::tables::{Digest, SharedMap};
+use crate::tables::SharedMap;
 use crate::units::Micros;
 
 /// This is the weight of a new sample in a moving average, as in the paper.
 const ALPHA: f64 = 0.25;
+/// A range reaches this many mean deviations to each side of an average, and at least this share of it.
+const DEVIATIONS: f64 = 3.0;
+const LEAST_MARGIN: f64 = 0.1;
+/// One sample shows no deviation, so it is given this share of itself.
+const FIRST_DEVIATION: f64 = 1.0 / 6.0;
 /// Past this many topics, those that have had no sample for the longest are forgotten.
 const MAX_TOPICS: usize = 10_000;
 /// Past this many samples, old ones go even if a job in memory was estimated from them.
@@ -23,20 +30,25 @@ pub enum Topic {
     Overrun,
     /// The size of a full block. The last one counts, since that size is a setting and has no noise.
     FullBlock,
-    /// The size of a file of one family, such as a job's jar.
-    Files(Digest),
-    /// The selectivity of a series of jobs.
-    ///
-    /// A series is the same phase of the jobs that one user runs under one name, numbers aside. Most jobs recur, and the
-    /// last run is the only thing that can foretell the first wave of the next.
-    Recurring(Digest, Phase),
+    /// The size or the selectivity of like writers or readers. The number is a hash of what they have in common.
+    Series(u64),
 }
 
-/// The attempts of a job that are expected to have one selectivity.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Phase {
-    pub are_maps: bool,
-    pub have_input: bool,
+/// What some samples suggest of the next one.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Guess {
+    pub average: f64,
+    /// This is the moving average of how far each sample was from the average before it.
+    pub deviation: f64,
+}
+
+/// The last state of one topic, which is all that a restarted controller needs of it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Learnt {
+    pub topic: Topic,
+    /// When its last sample came.
+    pub time: Micros,
+    pub guess: Guess,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -59,7 +71,7 @@ pub struct Timeline(Vec<Point>);
 #[derive(Clone, Copy, Debug)]
 struct Point {
     sample: Sample,
-    average: f64,
+    guess: Guess,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -77,6 +89,44 @@ struct Edit {
     added: Vec<Sample>,
 }
 
+impl Topic {
+    /// Names a series by some words. Topics are stored, so the same words must give the same number in every release.
+    pub(crate) fn series(words: &[&str]) -> Self {
+        let mut hasher = FnvHasher::default();
+        for word in words {
+            hasher.write(word.as_bytes());
+            // No text has this byte.
+            hasher.write(&[0xff]);
+        }
+        Self::Series(hasher.finish())
+    }
+}
+
+impl Guess {
+    pub(crate) fn low(self) -> f64 {
+        (self.average - self.margin()).max(0.0)
+    }
+
+    pub(crate) fn high(self) -> f64 {
+        self.average + self.margin()
+    }
+
+    fn margin(self) -> f64 {
+        (DEVIATIONS * self.deviation).max(LEAST_MARGIN * self.average)
+    }
+
+    fn first(value: f64) -> Self {
+        Self { average: value, deviation: FIRST_DEVIATION * value }
+    }
+
+    fn after(self, value: f64) -> Self {
+        Self {
+            average: ALPHA * value + (1.0 - ALPHA) * self.average,
+            deviation: ALPHA * (value - self.average).abs() + (1.0 - ALPHA) * self.deviation,
+        }
+    }
+}
+
 impl Sample {
     fn order(&self, other: &Self) -> std::cmp::Ordering {
         self.time.cmp(&other.time).then(self.value.total_cmp(&other.value))
@@ -90,8 +140,8 @@ impl Timeline {
         timeline
     }
 
-    pub fn average_at(&self, time: Micros) -> Option<f64> {
-        self.point_at(time).map(|point| point.average)
+    pub fn guess_at(&self, time: Micros) -> Option<Guess> {
+        self.point_at(time).map(|point| point.guess)
     }
 
     fn point_at(&self, time: Micros) -> Option<&Point> {
@@ -113,9 +163,8 @@ impl Timeline {
                 continue;
             }
             // The first sample stands alone, since what came before it was only a guess.
-            let average =
-                self.0.last().map_or(sample.value, |last| ALPHA * sample.value + (1.0 - ALPHA) * last.average);
-            self.0.push(Point { sample, average });
+            let guess = self.0.last().map_or(Guess::first(sample.value), |last| last.guess.after(sample.value));
+            self.0.push(Point { sample, guess });
         }
     }
 
@@ -163,9 +212,39 @@ impl Lesson {
 }
 
 impl History {
-    pub fn estimate(&self, topic: &Topic, time: Micros) -> Option<f64> {
+    /// Makes a history that goes on from what an earlier one had learnt.
+    pub fn resume(learnt: impl IntoIterator<Item = Learnt>) -> Self {
+        let mut history = Self::default();
+        for Learnt { topic, time, guess } in learnt.into_iter().take(MAX_TOPICS) {
+            let point = Point { sample: Sample { time, value: guess.average }, guess };
+            history.timelines.insert(topic, Arc::new(Timeline(vec![point])));
+        }
+        history
+    }
+
+    /// Gives the last state of each topic, with the most recent first.
+    pub fn learnt(&self) -> Vec<Learnt> {
+        let mut learnt = Vec::new();
+        for (topic, timeline) in &self.timelines {
+            if let (Some(last), Some(guess)) = (timeline.0.last(), self.guess(topic, Micros::MAX)) {
+                learnt.push(Learnt { topic: topic.clone(), time: last.sample.time, guess });
+            }
+        }
+        learnt.sort_by(|one, other| (other.time, &one.topic).cmp(&(one.time, &other.topic)));
+        learnt
+    }
+
+    pub fn guess(&self, topic: &Topic, time: Micros) -> Option<Guess> {
         let point = self.timelines.get(topic)?.point_at(time)?;
-        Some(if *topic == Topic::FullBlock { point.sample.value } else { point.average })
+        Some(if *topic == Topic::FullBlock {
+            Guess { average: point.sample.value, deviation: 0.0 }
+        } else {
+            point.guess
+        })
+    }
+
+    pub fn estimate(&self, topic: &Topic, time: Micros) -> Option<f64> {
+        self.guess(topic, time).map(|guess| guess.average)
     }
 
     /// Applies a revision, and gives the earliest time from which some estimate may have changed.
@@ -226,7 +305,32 @@ mod tests {
         })
     }
 
+    #[test]
+    fn a_series_has_the_number_that_stored_estimates_know_it_by() {
+        assert_eq!(Topic::series(&["files", "jar"]), Topic::Series(0x381d_15ff_c3c8_c3af));
+        assert_ne!(Topic::series(&["files", "jar"]), Topic::series(&["filesj", "ar"]));
+    }
+
     proptest! {
+        #[test]
+        fn a_resumed_history_goes_on_as_the_first_would_have(earlier in lessons(), later in lessons()) {
+            let teach = |history: &mut History, lessons: &[Lesson]| {
+                let mut revision = Revision::default();
+                revision.replace(&[], lessons, Micros::MIN);
+                history.revise(revision);
+            };
+            let mut first = History::default();
+            teach(&mut first, &earlier);
+            let mut resumed = History::resume(first.learnt());
+            let mut later = later;
+            for lesson in &mut later {
+                lesson.sample.time.0 += 10;
+            }
+            teach(&mut first, &later);
+            teach(&mut resumed, &later);
+            prop_assert_eq!(resumed.learnt(), first.learnt());
+        }
+
         #[test]
         fn revising_gives_what_the_last_lessons_alone_would(steps in prop::collection::vec((0..3usize, lessons()), 0..9)) {
             let mut history = History::default();
@@ -239,11 +343,11 @@ mod tests {
             }
             let fresh = Timeline::of(taught.concat().iter().map(|lesson| lesson.sample).collect());
             for time in (0..10).map(Micros) {
-                prop_assert_eq!(history.estimate(&Topic::Overrun, time), fresh.average_at(time));
+                prop_assert_eq!(history.guess(&Topic::Overrun, time), fresh.guess_at(time));
             }
             history.forget(Micros(5), Micros(5));
             for time in (5..10).map(Micros) {
-                prop_assert_eq!(history.estimate(&Topic::Overrun, time), fresh.average_at(time));
+                prop_assert_eq!(history.guess(&Topic::Overrun, time), fresh.guess_at(time));
             }
         }
     }

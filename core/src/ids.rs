@@ -209,6 +209,29 @@ pub struct ShuffleId(pub u32);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct StageId(pub u32);
 
+/// Something that one of a job's processes keeps, and that others fetch from it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum ObjectId {
+    Broadcast(u32),
+    /// This is the result of the task with that number.
+    Result(u32),
+    Cached {
+        data_set: u32,
+        partition: u32,
+    },
+}
+
+/// The names are those of Spark's `BlockId`.
+impl fmt::Display for ObjectId {
+    fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Broadcast(number) => write!(to, "broadcast_{number}"),
+            Self::Result(task) => write!(to, "taskresult_{task}"),
+            Self::Cached { data_set, partition } => write!(to, "rdd_{data_set}_{partition}"),
+        }
+    }
+}
+
 impl fmt::Display for Host {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
         to.write_str(self.as_str())

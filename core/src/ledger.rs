@@ -9,7 +9,7 @@ use imbl::OrdMap;
 
 use crate::blocks::Chunk;
 use crate::fact::Writer;
-use crate::history::{History, Lesson};
+use crate::history::{History, Learnt, Lesson};
 use crate::hosts::HostsSeen;
 use crate::ids::{BlockId, JobId};
 use crate::plan::JobPlan;
@@ -35,6 +35,17 @@ pub struct Ledger {
     pub(crate) caught_up: Micros,
 }
 
+impl Ledger {
+    /// Makes the ledger of an empty cluster, whose estimates go on from what an earlier ledger had learnt.
+    pub fn resume(learnt: impl IntoIterator<Item = Learnt>) -> Self {
+        Self { history: History::resume(learnt), ..Self::default() }
+    }
+
+    pub fn learnt(&self) -> Vec<Learnt> {
+        self.history.learnt()
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct JobEntry {
     pub plan: Arc<JobPlan>,
@@ -44,7 +55,7 @@ pub struct JobEntry {
     pub shuffles: Vec<ShufflePart>,
     pub imports: HdfsPart,
     pub exports: HdfsPart,
-    /// This sums the transfers from unknown outputs, and what has been folded. Most jobs have neither.
+    /// This sums the transfers from unknown outputs, the objects, and what has been folded. Many jobs have none.
     pub rest: Option<Memo>,
 }
 

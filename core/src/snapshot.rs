@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use crate::catch_up::catch_up;
 use crate::cluster::Cluster;
 use crate::derive::{Grain, Part, Scene};
-use crate::flow::{Flow, Visit};
+use crate::flow::{ByKind, Flow, Visit};
 use crate::hosts::{Hosts, Lookup, Metered};
 use crate::ids::{Host, JobId, ShuffleId};
 use crate::job::Job;
@@ -172,7 +172,7 @@ impl<'a> Account<'a> {
     }
 
     /// Adds the scores of the finished remote flows to the accuracy of each kind, in the order of the kinds.
-    pub fn add_scores_to(self, accuracies: &mut [Accuracy; 4]) {
+    pub fn add_scores_to(self, accuracies: &mut ByKind<Accuracy>) {
         self.totals(|_, totals| totals.add_scores_to(accuracies));
     }
 

@@ -66,6 +66,7 @@ impl Fact {
             | Self::Split(Split { job, .. })
             | Self::FileBlocks(FileBlocks { job, .. })
             | Self::Stage(Stage { job, .. })
+            | Self::Object(Object { job, .. })
             | Self::Reading(Reading { job, .. }) => Some(job),
             _ => None,
         }

@@ -31,9 +31,13 @@ fn job_may_say(job: &str, fact: &Fact) -> bool {
         return false;
     }
     match fact {
-        Fact::Job(_) | Fact::Attempt(_) | Fact::Output(_) | Fact::Split(_) | Fact::Stage(_) | Fact::Reading(_) => {
-            fact.job() == Some(job)
-        }
+        Fact::Job(_)
+        | Fact::Attempt(_)
+        | Fact::Output(_)
+        | Fact::Split(_)
+        | Fact::Stage(_)
+        | Fact::Reading(_)
+        | Fact::Object(_) => fact.job() == Some(job),
         // A Spark executor logs the name by which its driver knows the host. Only `scan` passes it on.
         Fact::Node(node) => only_adds_aliases(node),
         _ => false,

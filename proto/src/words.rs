@@ -30,3 +30,5 @@ words!(basis, Basis);
 words!(state, State);
 words!(relation, Relation);
 words!(source, Source);
+words!(object_kind, ObjectKind);
+words!(object_event, ObjectEvent);

@@ -6,6 +6,7 @@ use hadoopwatch_proto::{Coalescing, Fact, Job, Migration, Progress, Stage};
 use regex::Captures;
 
 use super::log::{Log, Message};
+use super::objects;
 
 /// A coalescing that no stage has surely taken is offered to this many stages.
 const OFFERS: u32 = 4;
@@ -210,6 +211,7 @@ pub(super) fn launched_in_old_words(log: &mut Log) -> Option<Vec<Fact>> {
 /// This line begins an application. One file may hold several, one after another.
 fn application_named(part: &Captures<'_>, log: &mut Log) -> Option<Vec<Fact>> {
     log.named_application = None;
+    log.objects = objects::Objects::default();
     log.driver = Driver { major_release: log.driver.major_release, ..Driver::default() };
     let in_json_or_text = part.get(1).or(part.get(2));
     log.driver.about.name = in_json_or_text.map(|name| name.as_str().to_owned());
@@ -326,7 +328,9 @@ fn missing_parents(part: &Captures<'_>, log: &mut Log) -> Option<Vec<Fact>> {
 fn stage_submitted(part: &Captures<'_>, log: &mut Log) -> Option<Vec<Fact>> {
     let tasks = part[1].parse().ok();
     let stage = part[2].parse().ok()?;
-    Some(vec![Fact::Stage(Stage { job: log.job(), stage, tasks, ..Stage::default() })])
+    let mut facts = vec![Fact::Stage(Stage { job: log.job(), stage, tasks, ..Stage::default() })];
+    facts.extend(objects::made_for(stage, log));
+    Some(facts)
 }
 
 /// Other programs' lines have these words too, and then the pattern captures nothing.

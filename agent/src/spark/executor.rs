@@ -2,12 +2,13 @@
 
 use std::sync::LazyLock;
 
-use hadoopwatch_proto::{Bounds, Fact, Job, Node, Piece, Progress, Reading, Split};
+use hadoopwatch_proto::{Fact, Job, Node, Piece, Progress, Reading, Split};
 use regex::Captures;
 use regex::bytes::Regex;
 
 use super::driver;
 use super::log::{Log, Message};
+use super::size::bounds;
 use crate::hadoop;
 
 /// A task's end may never be logged. Past this many, the oldest is taken to be over.
@@ -43,8 +44,18 @@ pub(super) struct StageAttempt {
 struct Task {
     number: u32,
     of: StageAttempt,
+    /// Its place among its stage's tasks.
+    index: u32,
     /// The parts of files that it has begun to read.
     pieces: Vec<Piece>,
+    /// The last broadcast that it has begun to fetch.
+    broadcast: Option<u32>,
+}
+
+/// The task that a line is taken to be of.
+pub(super) struct LikelyTask {
+    pub number: u32,
+    pub stage: u32,
 }
 
 pub(super) const MESSAGES: &[Message] = &[
@@ -94,11 +105,11 @@ impl Executor {
         self.named_task = task_named_in(line);
     }
 
-    pub fn begin_task(&mut self, number: u32, of: StageAttempt) {
+    pub fn begin_task(&mut self, number: u32, index: u32, of: StageAttempt) {
         // A task whose fetch has failed logs no end, and its stage is tried again.
         let is_of_earlier_try = |task: &Task| task.of.stage == of.stage && task.of.retry < of.retry;
         self.running.retain(|task| !is_of_earlier_try(task));
-        self.running.push(Task { number, of, pieces: Vec::new() });
+        self.running.push(Task { number, of, index, pieces: Vec::new(), broadcast: None });
         if self.running.len() > MAX_RUNNING {
             self.running.remove(0);
         }
@@ -110,6 +121,19 @@ impl Executor {
 
     pub fn end_task(&mut self, number: u32) {
         self.running.retain(|task| task.number != number);
+    }
+
+    /// Picks the task that a line about a cached partition is of. As a rule, a task's index is its partition.
+    pub fn likely_task(&mut self, partition: u32) -> Option<LikelyTask> {
+        let task = self.possible_writers().max_by_key(|task| (task.index == partition, task.number))?;
+        Some(LikelyTask { number: task.number, stage: task.of.stage })
+    }
+
+    /// Picks the task that fetches a broadcast for the whole executor: the one that has begun to, or else the newest.
+    pub fn fetcher_of(&mut self, broadcast: u32) -> Option<u32> {
+        let task = self.possible_writers().max_by_key(|task| (task.broadcast == Some(broadcast), task.number))?;
+        task.broadcast = Some(broadcast);
+        Some(task.number)
     }
 
     /// The tasks that may have written the current line.
@@ -171,16 +195,6 @@ fn reading(log: &mut Log, reading: Reading) -> Vec<Fact> {
         return Vec::new();
     }
     vec![Fact::Reading(Reading { job: log.job(), tasks, ..reading })]
-}
-
-/// What a size that is rounded to a tenth of its unit can stand for.
-fn bounds(figure: &str, unit: &str) -> Option<Bounds> {
-    let power = ["B", "KiB", "MiB", "GiB", "TiB", "PiB"].iter().position(|known| *known == unit)?;
-    let unit_bytes = 1024f64.powi(power as i32);
-    let figure: f64 = figure.parse().ok()?;
-    let least = (figure - 0.05) * unit_bytes;
-    let most = (figure + 0.05) * unit_bytes;
-    Some(Bounds { least: least as u64, most: most.ceil() as u64 })
 }
 
 /// Spark SQL gives a file's URI, with escapes, and the start and end of the range.

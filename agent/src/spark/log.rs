@@ -10,6 +10,7 @@ use regex::Captures;
 use super::driver::{self, Driver};
 use super::executor::{self, Executor, StageAttempt};
 use super::ids::{self, MAX_ID_BYTES, Stores};
+use super::objects::{self, Objects};
 use crate::files::Place;
 use crate::messages::Table;
 
@@ -37,7 +38,7 @@ const TASKS: &[Message] = &[
 const TASK: &str = concat!(
     r"(Starting|Running|Finished|Lost|Exception in|killed|task-finished event for) task (\d+)\.(\d+)",
     r" in stage (\d+)\.(\d+) \(TID (\d+)(?:\)|(,))",
-    r"(?: \(?([^, ]+), ?executor [^,)]+, partition (\d+)|.*?(TaskKilled))?|$"
+    r"(?: \(?([^, ]+), ?executor [^,)]+, partition (\d+)|\. (\d+) bytes result sent via BlockManager|.*?(TaskKilled))?|$"
 );
 
 /// The groups of [`TASK`]. Looking them up by name would slow the commonest of Spark's lines.
@@ -51,7 +52,8 @@ mod group {
     pub const OLD_WORDS: usize = 7;
     pub const HOST: usize = 8;
     pub const PARTITION: usize = 9;
-    pub const KILLED: usize = 10;
+    pub const RESULT_BYTES: usize = 10;
+    pub const KILLED: usize = 11;
 }
 
 /// A standalone worker's line tells of an application's end even if its driver died.
@@ -65,7 +67,7 @@ const DAEMONS: &[Message] = &[Message {
 }];
 
 static TABLE: LazyLock<Table<Log>> =
-    LazyLock::new(|| Table::new(&[TASKS, driver::MESSAGES, executor::MESSAGES, DAEMONS]));
+    LazyLock::new(|| Table::new(&[TASKS, driver::MESSAGES, executor::MESSAGES, objects::MESSAGES, DAEMONS]));
 
 pub fn cues() -> impl Iterator<Item = &'static str> {
     TABLE.cues()
@@ -93,6 +95,7 @@ pub struct Log {
     has_reported_no_application: bool,
     pub(super) driver: Driver,
     pub(super) executor: Executor,
+    pub(super) objects: Objects,
 }
 
 impl Log {
@@ -105,6 +108,7 @@ impl Log {
             has_reported_no_application: false,
             driver: Driver::default(),
             executor: Executor::default(),
+            objects: Objects::default(),
         }
     }
 
@@ -204,9 +208,12 @@ fn task(part: &Captures<'_>, log: &mut Log) -> Option<Vec<Fact>> {
         }
         "Running" => {
             host = log.executor.host.clone();
-            log.executor.begin_task(number, stage);
+            log.executor.begin_task(number, index, stage);
         }
         _ => log.executor.end_task(number),
+    }
+    if let Some(bytes) = part.get(group::RESULT_BYTES) {
+        facts.push(objects::result(number, bytes.as_str().parse().ok()?, log));
     }
 
     let step = Step {
@@ -362,6 +369,10 @@ mod tests {
         "Reading File path: hdfs://m:8020/in/part-0.csv, range: 0-#, partition values: [empty row]",
         "Reading file path: hdfs://m:8020/in/part-0.csv, range: 0-#, partition values: [empty row]",
         "Input split: hdfs://m:8020/in/part-0:#+1000",
+        "Finished task 1.0 in stage 2.0 (TID 17). # bytes result sent via BlockManager)",
+        "Started reading broadcast variable # with 1 pieces (estimated total size 4.0 MiB)",
+        "Block rdd_#_1 stored as values in memory (estimated size 3.1 MiB, free 168.0 MiB)",
+        "Found block rdd_4_# remotely",
         "Task (TID 17) input split: hdfs://m:8020/in/part-0:#+1000",
     ];
 
@@ -374,6 +385,9 @@ mod tests {
         "Starting LifecycleManager on w1:4000",
         "Generate application id used in rss: a_1",
         "Running Spark version 3.0.3",
+        "Block broadcast_3_piece0 stored as bytes in memory (estimated size 2.5 MiB, free 168.0 MiB)",
+        "Created broadcast 3 from collect at Jobs.java:100",
+        "Reading broadcast variable 3 took 35 ms",
         "Shuffle merge enabled adaptively for ShuffleMapStage 0 with shuffle 0",
         "Getting 8 non-empty blocks including 2 local blocks and 6 remote blocks",
         "Final app status: FAILED, exitCode: 15",
@@ -419,7 +433,7 @@ mod tests {
         fn a_damaged_line_gives_no_text_that_it_lacks(damage in mutation::damage()) {
             for sample in SAMPLES.iter().chain(SAMPLES_WITHOUT_NUMBER) {
                 let line = damage.apply(&mutation::line(sample));
-                mutation::check_damaged(&line, &parse_sample(&line), &["job", "attempt", "state", "unsupported"]);
+                mutation::check_damaged(&line, &parse_sample(&line), &["job", "attempt", "state", "unsupported", "kind", "event"]);
             }
         }
     }

@@ -5,6 +5,8 @@ mod executor;
 mod ids;
 mod index;
 mod log;
+mod objects;
+mod size;
 
 use std::path::Path;
 

@@ -1,7 +1,7 @@
 //! Turns the core's flows into released ones, and back.
 
 use hadoopwatch_core::flow as core;
-use hadoopwatch_core::{AttemptId, BlockId, Bytes, Host, JobId, Micros};
+use hadoopwatch_core::{AttemptId, BlockId, Bytes, Host, JobId, Micros, ObjectId};
 
 use super::flow::{End, Flow, FlowId, Remark, Sending};
 use crate::wire::ToWire;
@@ -19,8 +19,9 @@ const REMARKS: [(core::Remark, Remark); 7] = [
 
 pub fn released<'a>(flow: &core::Flow<'a>) -> Flow<'a> {
     let end = |end: core::End<'a>| match end {
-        core::End::Attempt(id) => End::Attempt(id.as_str()),
-        core::End::Block(id) => End::Block(id.number),
+        core::End::Attempt(id) => Some(End::Attempt(id.as_str())),
+        core::End::Block(id) => Some(End::Block(id.number)),
+        core::End::Object(_) => None,
     };
     let sending = |sending: core::Sending<'a>| match sending {
         core::Sending::From(offset) => Sending::From(offset.0),
@@ -35,8 +36,8 @@ pub fn released<'a>(flow: &core::Flow<'a>) -> Flow<'a> {
         job: flow.job.map(JobId::as_str),
         kind: flow.kind.to_wire(),
         hop: flow.hop,
-        src: flow.src.map(end),
-        dst: flow.dst.map(end),
+        src: flow.src.and_then(end),
+        dst: flow.dst.and_then(end),
         src_host: flow.src_host.map(|host| host.as_str().into()),
         dst_host: flow.dst_host.map(|host| host.as_str().into()),
         basis: flow.basis.to_wire(),
@@ -80,6 +81,17 @@ fn released_id(id: core::FlowId<'_>) -> FlowId<'_> {
             FlowId::Receipt { block: block.number, host: host.as_str(), port }
         }
         core::FlowId::Expected { attempt, hop } => FlowId::Expected { attempt: attempt.as_str(), hop },
+        // No released id is for an object. This one has room for its attempt, its kind and its numbers.
+        core::FlowId::Object { attempt, object } => {
+            let map = attempt.as_str();
+            match object {
+                ObjectId::Broadcast(number) => FlowId::Fetch { map, offset: number.into(), started_ms: -1 },
+                ObjectId::Result(task) => FlowId::Fetch { map, offset: task.into(), started_ms: -2 },
+                ObjectId::Cached { data_set, partition } => {
+                    FlowId::Fetch { map, offset: data_set.into(), started_ms: partition.into() }
+                }
+            }
+        }
     }
 }
 

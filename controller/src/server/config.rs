@@ -51,6 +51,9 @@ pub struct ServeOptions {
     /// Keep the recording under this size, in FILE and FILE.1 to FILE.3, each of which stands alone [default: no limit]
     #[arg(long, value_name = "MIB")]
     record_mib: Option<u32>,
+    /// Keep what finished jobs have taught the estimates in this file, so that it survives a restart
+    #[arg(long, value_name = "FILE")]
+    estimates: Option<PathBuf>,
     /// The memory for all that is known, past which finished jobs go early and then facts are refused [default: 3072]
     #[arg(long, value_name = "MIB")]
     memory_mib: Option<u32>,
@@ -106,6 +109,7 @@ pub(super) struct Config {
     pub grace: Duration,
     pub record: Option<PathBuf>,
     pub record_bytes: Option<u64>,
+    pub estimates: Option<PathBuf>,
     pub memory_bytes: usize,
     pub shuffle_bytes: usize,
     pub retain: Duration,
@@ -164,6 +168,7 @@ impl ServeOptions {
             listen: self.listen.or(file.listen).unwrap_or(LISTEN),
             http: self.http.or(file.http).unwrap_or(HTTP),
             record,
+            estimates: self.estimates.or(file.estimates),
             record_bytes: record_mib.map(|mib| u64::from(mib) << 20),
             shuffle_bytes: (shuffle_mib as usize) << 20,
             memory_bytes: (memory_mib as usize) << 20,

@@ -4,6 +4,7 @@ mod access;
 mod answers;
 mod config;
 mod control;
+mod estimates;
 mod grpc;
 mod health;
 mod http;
@@ -30,6 +31,7 @@ use self::answers::Limit;
 use self::config::Config;
 pub use self::config::{LISTEN, ServeOptions};
 use self::control::Optimizer;
+use self::estimates::Estimates;
 use self::recorder::{Recorder, Segments};
 use crate::forecast::Forecaster;
 use crate::steering::Steering;
@@ -60,6 +62,7 @@ struct Controller {
     /// A replay has the same limits as the live cluster.
     settings: Settings,
     segments: Option<Arc<Segments>>,
+    estimates: Option<Estimates>,
     answers: Limit,
     replays: Limit,
     subscribers: Limit,
@@ -121,9 +124,11 @@ async fn serve(config: Config) -> Result<()> {
     let http = Socket::bind("http", config.http, config.http_tls, config.insecure).await?;
     let settings =
         Settings { grace: config.grace.into(), memory: config.memory_bytes, cell_memory: config.shuffle_bytes };
+    let (estimates, ledger) = Estimates::open(config.estimates);
     let shared = Shared(Arc::new(Controller {
         settings,
-        ledger: Mutex::default(),
+        estimates,
+        ledger: Mutex::new(ledger),
         state: Mutex::new(State { cluster: Cluster::new(settings), recorder: None, events: 0, refused_streams: 0 }),
         ingested: watch::Sender::new(()),
         splits: watch::Sender::new(()),
@@ -151,9 +156,13 @@ async fn serve(config: Config) -> Result<()> {
         ended = tokio::spawn(upkeep::expire(shared.clone())) => ended.context("expiry has stopped"),
         ended = tokio::spawn(upkeep::keep_totals(shared.clone())) => ended.context("summing has stopped"),
         ended = tokio::spawn(upkeep::return_memory()) => ended.context("returning memory has stopped"),
+        ended = tokio::spawn(estimates::keep_saving(shared.clone())) => ended.context("saving estimates has stopped"),
         _ = terminate.recv() => Ok(()),
         _ = interrupt.recv() => Ok(()),
     };
+    if let Some(estimates) = &shared.estimates {
+        estimates.save(&shared);
+    }
     // The recorder may want the lock for a last snapshot.
     let recorder = shared.lock().recorder.take();
     recorder.into_iter().for_each(Recorder::finish);

@@ -117,7 +117,9 @@ impl<'a> Gathering<'a> {
 
     fn add_flow(&mut self, flow: &Flow<'a>) {
         let has_task = matches!(flow.src, Some(End::Attempt(_))) || matches!(flow.dst, Some(End::Attempt(_)));
-        if flow.state == State::Cancelled || !has_task && flow.kind != Kind::Shuffle {
+        // Objects are sent from memory, so no kernel can tell their packets from others.
+        let is_object = Kind::OF_OBJECTS.contains(&flow.kind);
+        if flow.state == State::Cancelled || is_object || !has_task && flow.kind != Kind::Shuffle {
             return;
         }
         if flow.kind == Kind::Shuffle {

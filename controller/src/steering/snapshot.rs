@@ -77,7 +77,7 @@ impl Snapshot {
             (Some(Sending::From(offset)), Some(End::Block(block))) => Some(Way::Block(block, offset)),
             (Some(Sending::Anywhere(file)), _) => Some(Way::File(file.into())),
             (Some(Sending::Connection { own_port, peer }), _) => Some(Way::Connection { own_port, peer: peer.clone() }),
-            (Some(Sending::From(_)), None) | (None, _) => None,
+            (Some(Sending::From(_)), None | Some(End::Object(_))) | (None, _) => None,
         };
         self.details.push(Detail { name, kind: flow.kind, way });
         self.details.len() as u32 - 1

@@ -35,5 +35,7 @@ pub(crate) fn row_of(flow: &Flow<'_>) -> FlowRow {
         ended_at_ms: millis(flow.ended_at.filter(|_| !flow.is_end_scanned)),
         user: flow.user.map(str::to_owned),
         outside: flow.outside.map(|side| side.to_wire().to_owned()),
+        low_bytes: flow.range.map(|range| range.least.0),
+        high_bytes: flow.range.map(|range| range.most.0),
     }
 }

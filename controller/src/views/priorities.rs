@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use hadoopwatch_core::flow::Flow;
+use hadoopwatch_core::flow::{Flow, Kind};
 use hadoopwatch_proto::{Order, PriorityRow};
 
 use super::Scope;
@@ -15,7 +15,7 @@ pub fn rows(scope: &Scope<'_>, order: Order) -> Vec<PriorityRow> {
     let sizes = count_by(&flows, Flow::coflow);
     let coflow_flows = |flow: &Flow<'_>| flow.coflow().map_or(1, |id| sizes[&id]);
     let urgency = |flow: &Flow<'_>| match order {
-        Order::Phase => (Reverse(0), flow.kind as u64),
+        Order::Phase => (Reverse(0), phase(flow.kind) as u64),
         Order::Group => (Reverse(coflow_flows(flow)), flow.pending().0),
     };
     let mut open: Vec<&Flow<'_>> = flows.iter().collect();
@@ -35,4 +35,13 @@ pub fn rows(scope: &Scope<'_>, order: Order) -> Vec<PriorityRow> {
         }
     }
     rows
+}
+
+/// A task's objects go with its other input or output.
+fn phase(kind: Kind) -> Kind {
+    match kind {
+        Kind::Broadcast | Kind::Cached => Kind::Import,
+        Kind::Result => Kind::Export,
+        Kind::Import | Kind::Shuffle | Kind::Export | Kind::Replication => kind,
+    }
 }

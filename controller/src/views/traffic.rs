@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use hadoopwatch_core::flow::Kind;
+use hadoopwatch_core::flow::{ByKind, Kind};
 use hadoopwatch_core::traffic::{Books, Share, Traffic};
 use hadoopwatch_core::{Bytes, Host, Metered, Micros, Name};
 use hadoopwatch_proto::{Question, TrafficRow};
@@ -113,6 +113,8 @@ fn row(parts: &[(Owner<'_>, Traffic)]) -> TrafficRow {
     }
     let sent = |kind: Kind| Some(all.sent[kind as usize].0);
     let pending = |kind: Kind| Some(all.pending[kind as usize].0);
+    let of_objects =
+        |bytes: &ByKind<Bytes>| Some(Kind::OF_OBJECTS.iter().map(|kind| bytes[*kind as usize]).sum::<Bytes>().0);
     TrafficRow {
         class: owner.class.to_owned(),
         owner: owner.id.map(str::to_owned),
@@ -126,5 +128,7 @@ fn row(parts: &[(Owner<'_>, Traffic)]) -> TrafficRow {
         pending_shuffle_bytes: pending(Kind::Shuffle),
         pending_export_bytes: pending(Kind::Export),
         sent_other_bytes: all.other.map(|bytes| bytes.0),
+        sent_object_bytes: of_objects(&all.sent),
+        pending_object_bytes: of_objects(&all.pending),
     }
 }

@@ -6,11 +6,13 @@ use std::net::IpAddr;
 
 use hadoopwatch_core::fact::{
     About, Allocation, Append, Attempt, BlockCopy, BlockFact, BlockName, Bounds, Coalescing, Counting, Description,
-    Fact, Fetch, Heartbeat, HostFact, Inflow, JobFact, Located, LocatedBlock, LoggedFetch, Output, Owner, Piece,
-    Problem, Progress, Provenance, Read, Reading, ReadingSize, Receipt, Report, Role, Socket, SocketReport, SocketSum,
-    Split, SplitOwner, Stage, Step, TaskInPath, Transfer, Writer,
+    Fact, Fetch, Heartbeat, HostFact, Inflow, JobFact, Located, LocatedBlock, LoggedFetch, ObjectFact, Output, Owner,
+    Piece, Problem, Progress, Provenance, Read, Reading, ReadingSize, Receipt, Report, Role, Socket, SocketReport,
+    SocketSum, Split, SplitOwner, Stage, Step, Stored, TaskInPath, Transfer, Writer,
 };
-use hadoopwatch_core::{AttemptId, Bytes, FilePath, FileSystem, Host, JobId, Micros, Name, ShuffleId, StageId};
+use hadoopwatch_core::{
+    AttemptId, Bytes, FilePath, FileSystem, Host, JobId, Micros, Name, ObjectId, ShuffleId, StageId,
+};
 use hadoopwatch_proto::provenance::may_say;
 use hadoopwatch_proto::{self as proto, Event, Source};
 
@@ -70,6 +72,7 @@ fn convert(fact: &proto::Fact, sender: &Host) -> Result<Fact, Missing> {
         proto::Fact::FileBlocks(fact) => of_job(&fact.job, located(fact)),
         proto::Fact::Stage(fact) => of_job(&fact.job, JobFact::Stage(stage(fact))),
         proto::Fact::Reading(fact) => of_job(&fact.job, JobFact::Reading(reading(fact))),
+        proto::Fact::Object(fact) => object(fact)?.map_or(Fact::Unknown, |object| of_job(&fact.job, object)),
         proto::Fact::Allocation(fact) => of_block(fact.block, &None, BlockFact::Allocation(allocation(fact))),
         proto::Fact::Receipt(fact) => of_block(fact.block, &fact.pool, BlockFact::Receipt(receipt(fact, sender))),
         proto::Fact::BlockCopy(fact) => of_block(fact.block, &fact.pool, BlockFact::Copy(block_copy(fact, sender))),
@@ -268,6 +271,30 @@ fn reading(fact: &proto::Reading) -> Reading {
     let size =
         fact.bytes.zip(fact.remote_bytes).map(|(all, remote)| ReadingSize { all: bounds(all), remote: bounds(remote) });
     Reading { tasks: fact.tasks.clone(), shuffle: fact.shuffle.map(ShuffleId), size }
+}
+
+/// Gives `None` for a kind or an event that only a newer release knows.
+fn object(fact: &proto::Object) -> Result<Option<JobFact>, Missing> {
+    let id = match fact.kind() {
+        proto::ObjectKind::Unknown => return Ok(None),
+        proto::ObjectKind::Broadcast => ObjectId::Broadcast(fact.number),
+        proto::ObjectKind::Result => ObjectId::Result(fact.number),
+        proto::ObjectKind::Cached => ObjectId::Cached { data_set: fact.number, partition: fact.partition },
+    };
+    let task = fact.task.ok_or("task");
+    let event = match fact.event() {
+        proto::ObjectEvent::Unknown => return Ok(None),
+        proto::ObjectEvent::Stored => ObjectFact::Stored(Stored {
+            task: fact.task,
+            bytes: Bytes(fact.bytes),
+            is_deserialized: fact.is_deserialized,
+            next_stage: fact.next_stage.map(StageId),
+        }),
+        proto::ObjectEvent::Found => ObjectFact::Found { task: task? },
+        proto::ObjectEvent::Wanted => ObjectFact::Wanted { task: task? },
+        proto::ObjectEvent::Fetched => ObjectFact::Fetched { task: task? },
+    };
+    Ok(Some(JobFact::Object(id, event)))
 }
 
 fn allocation(fact: &proto::Allocation) -> Allocation {

@@ -25,6 +25,9 @@ impl ToWire for Kind {
             Self::Shuffle => proto::Kind::Shuffle,
             Self::Export => proto::Kind::Export,
             Self::Replication => proto::Kind::Replication,
+            Self::Broadcast => proto::Kind::Broadcast,
+            Self::Cached => proto::Kind::Cached,
+            Self::Result => proto::Kind::Result,
         }
     }
 }

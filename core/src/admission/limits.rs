@@ -121,6 +121,7 @@ fn check_job_fact(fact: &JobFact) -> Result<(), Refusal> {
             list(stage.parents.len())
         }
         JobFact::Reading(reading) => list(reading.tasks.len()),
+        JobFact::Object(..) => Ok(()),
     }
 }
 

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use super::hdfs::{imports, pipelines};
 use super::scene::{Each, Grain, Scene};
-use super::shuffle;
+use super::{objects, shuffle};
 use crate::blocks::Chunk;
 use crate::flow::{Flow, Remark, State};
 use crate::hosts::Lookup;
@@ -16,7 +16,7 @@ use crate::units::Micros;
 #[derive(Clone, Copy)]
 pub enum Part<'a> {
     Shuffle(&'a JobId, ShuffleId, &'a ShufflePlan),
-    /// This has a job's transfers from unknown outputs, and its folded stages.
+    /// This has a job's transfers from unknown outputs, its objects, and its folded stages.
     Rest(&'a JobId, &'a JobEntry),
     Imports(&'a JobId, &'a JobEntry),
     Exports(&'a JobId, &'a JobEntry),
@@ -48,7 +48,10 @@ impl<'a> Part<'a> {
         };
         match self {
             Self::Shuffle(job, id, plan) => shuffle::flows(scene, job, id, plan, grain, each),
-            Self::Rest(job, entry) => shuffle::rest(scene, job, &entry.plan.serving, each),
+            Self::Rest(job, entry) => {
+                objects::flows(scene, job, &entry.plan, each)?;
+                shuffle::rest(scene, job, &entry.plan.serving, each)
+            }
             Self::Imports(job, entry) => imports::of_job(scene, job, &entry.plan, each),
             Self::Exports(job, entry) => pipelines::of_job(scene, job, entry, each),
             Self::Unowned(chunk) => {

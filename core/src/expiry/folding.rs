@@ -196,6 +196,7 @@ impl<'a> Folding<'a> {
         }
         add(Part::Rest(self.id, self.entry), &|flow| match flow.id {
             FlowId::Fetch { map, .. } => fold.unindexed.contains(map),
+            FlowId::Object { attempt, .. } => fold.attempts.contains(attempt),
             // These are the sums of the earlier folds, which are carried forward.
             _ => true,
         });

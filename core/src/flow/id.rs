@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::state::Kind;
-use crate::ids::{AttemptId, BlockId, Host, JobId, ShuffleId};
+use crate::ids::{AttemptId, BlockId, Host, JobId, ObjectId, ShuffleId};
 use crate::units::Bytes;
 
 /// The logical source or destination of a flow, as in Table III of the paper.
@@ -11,6 +11,7 @@ use crate::units::Bytes;
 pub enum End<'a> {
     Attempt(&'a AttemptId),
     Block(BlockId),
+    Object(ObjectId),
 }
 
 /// A flow's id stays the same while the rest of the flow becomes known.
@@ -40,6 +41,8 @@ pub enum FlowId<'a> {
     Receipt { block: BlockId, host: &'a Host, port: u32 },
     /// An attempt is yet to write this, beyond the blocks that it has.
     Expected { attempt: &'a AttemptId, hop: u32 },
+    /// An attempt fetches an object, or the driver fetches that attempt's result.
+    Object { attempt: &'a AttemptId, object: ObjectId },
 }
 
 /// A coflow is the flows that share a barrier.
@@ -64,6 +67,7 @@ impl fmt::Display for End<'_> {
         match self {
             Self::Attempt(id) => to.write_str(id.own_part()),
             Self::Block(id) => id.fmt(to),
+            Self::Object(id) => id.fmt(to),
         }
     }
 }
@@ -88,6 +92,7 @@ impl fmt::Display for FlowId<'_> {
             }
             Self::Receipt { block, host, port } => write!(to, "{}/to/{host}:{port}", block.unique_name()),
             Self::Expected { attempt, hop } => write!(to, "{attempt}/out{hop}"),
+            Self::Object { attempt, object } => write!(to, "{attempt}/{object}"),
         }
     }
 }
@@ -97,7 +102,10 @@ impl fmt::Display for CoflowId<'_> {
         match self {
             Self::Into(Kind::Replication, End::Block(id)) => write!(to, "{}/copies", id.unique_name()),
             Self::Into(_, End::Block(id)) => id.unique_name().fmt(to),
+            Self::Into(Kind::Broadcast, End::Attempt(id)) => write!(to, "{id}/broadcasts"),
+            Self::Into(Kind::Cached, End::Attempt(id)) => write!(to, "{id}/cached"),
             Self::Into(_, End::Attempt(id)) => id.fmt(to),
+            Self::Into(_, End::Object(id)) => id.fmt(to),
             Self::Shuffle { job, shuffle } => write!(to, "{job}/{shuffle}"),
             Self::Partition { job, shuffle, partition } => write!(to, "{job}/{shuffle}/{partition}"),
         }

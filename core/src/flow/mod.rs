@@ -9,8 +9,8 @@ use std::ops::ControlFlow;
 pub(crate) use self::framing::{with_framing, without_framing};
 pub use self::id::{CoflowId, End, FlowId};
 pub(crate) use self::state::Evidence;
-pub use self::state::{Kind, State};
-use crate::fact::Socket;
+pub use self::state::{ByKind, Kind, State};
+use crate::fact::{Bounds, Socket};
 use crate::ids::{BlockId, Host, JobId};
 use crate::units::{Bytes, Micros};
 
@@ -36,6 +36,8 @@ pub struct Flow<'a> {
     pub outside: Option<Side>,
     pub basis: Basis,
     pub forecast: Bytes,
+    /// Where the forecast is a guess, the size is expected to lie within this.
+    pub range: Option<Bounds>,
     /// This is `None` where nothing was watching.
     pub observed: Option<Bytes>,
     pub state: State,
@@ -79,7 +81,7 @@ pub enum Remark {
     Unforeseen,
     /// A record reader reads a few bytes past its split, and the socket buffers take many more with them.
     Overrun,
-    /// This is output that has no blocks yet, or a shuffle's bytes that have no reader yet.
+    /// This is output that has no blocks yet, a shuffle's bytes that have no reader yet, or an object that nobody has asked for.
     Expected,
     /// It was given up, since its source's agent has been away for too long.
     Silent,
@@ -128,6 +130,7 @@ impl<'a> Flow<'a> {
             outside: None,
             basis: Basis::Estimated,
             forecast: Bytes::ZERO,
+            range: None,
             observed: None,
             state: State::Forecast,
             forecast_at: None,

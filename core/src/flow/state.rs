@@ -1,22 +1,30 @@
 //! The kinds and the states of flows, and the one rule that gives any flow its state.
 
-/// The kinds are in the order of a job's phases.
+/// The first three kinds are in the order of a job's phases. The last three move a job's objects.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     Import,
     Shuffle,
     Export,
     Replication,
+    Broadcast,
+    Cached,
+    Result,
 }
 
+/// This has one value for each kind, in the order of [`Kind::ALL`].
+pub type ByKind<T> = [T; Kind::ALL.len()];
+
 impl Kind {
-    pub const ALL: [Self; 4] = [Self::Import, Self::Shuffle, Self::Export, Self::Replication];
+    pub const ALL: [Self; 7] =
+        [Self::Import, Self::Shuffle, Self::Export, Self::Replication, Self::Broadcast, Self::Cached, Self::Result];
+    pub const OF_OBJECTS: [Self; 3] = [Self::Broadcast, Self::Cached, Self::Result];
 
     /// Picks the end that opens the connection for a flow of this kind.
     #[inline]
     pub(crate) fn client<T>(self, src: T, dst: T) -> T {
         match self {
-            Self::Import | Self::Shuffle => dst,
+            Self::Import | Self::Shuffle | Self::Broadcast | Self::Cached | Self::Result => dst,
             Self::Export | Self::Replication => src,
         }
     }

@@ -11,6 +11,7 @@ use super::gap::Gap;
 use super::host_names::HostNames;
 use super::inputs::Inputs;
 use super::master::Master;
+use super::objects::Objects;
 use super::output::{OUTPUT_WEIGHT, Served};
 use super::shuffle::Shuffle;
 use super::stages::Stages;
@@ -36,6 +37,7 @@ pub struct Job {
     pub(crate) attempts: Arc<ListMap<AttemptId, Attempt>>,
     pub(crate) stages: Arc<Stages>,
     pub(crate) inputs: Arc<Inputs>,
+    pub(crate) objects: Arc<Objects>,
     pub(crate) shuffles: BTreeMap<ShuffleId, Arc<Shuffle>>,
     /// These are the transfers from outputs whose index has not been seen.
     pub(crate) unindexed: BTreeMap<UnknownOutput, Served>,
@@ -141,7 +143,7 @@ impl Job {
         let texts = [&self.about.name, &self.about.user, &self.about.queue, &self.about.unsupported];
         let texts: usize = texts.into_iter().flatten().map(String::len).sum();
         let folded = self.folded.as_deref().map_or(0, Folded::weight);
-        let tables = self.stages.weight() + self.inputs.weight() + self.host_names.weight();
+        let tables = self.stages.weight() + self.inputs.weight() + self.objects.weight() + self.host_names.weight();
         JOB_WEIGHT + texts + folded + self.parts_weight + tables
     }
 
@@ -171,6 +173,7 @@ impl Job {
                 Arc::make_mut(&mut self.stages).describe(stage, received);
             }
             JobFact::Reading(reading) => Arc::make_mut(&mut self.stages).add_reading(reading, received),
+            JobFact::Object(id, fact) => Arc::make_mut(&mut self.objects).merge(id, fact, arrival.moment),
         }
     }
 
@@ -345,6 +348,7 @@ impl Job {
         });
         // In a job of stages, a split has the number of its attempt's step.
         Arc::make_mut(&mut self.inputs).forget_splits(|map, split| split.received < horizon && !steps.contains(&map));
+        Arc::make_mut(&mut self.objects).forget(horizon, |task| steps.contains(&task));
         self.folded = Some(Arc::new(fold.folded));
     }
 

@@ -8,7 +8,7 @@ use crate::*;
 const MEMORY: usize = 1 << 20;
 
 /// Each of these makes a new fact of one kind from a number.
-const FLOODS: [fn(&Rig, u32) -> Fact; 14] = [
+const FLOODS: [fn(&Rig, u32) -> Fact; 16] = [
     |_, number| job_state(&number.to_string(), Running),
     |_, number| of_job("j", JobFact::Attempt(attempt(&number.to_string(), Running, "a"))),
     |_, number| of_job("j", JobFact::Output(output("m", number, 0, &[1]))),
@@ -23,6 +23,8 @@ const FLOODS: [fn(&Rig, u32) -> Fact; 14] = [
     |_, number| Fact::FileClosed(FilePath::new(&number.to_string())),
     |_, number| Fact::Host(HostFact::Rack { host: Host::new(&number.to_string()), rack: "/1".into() }),
     |_, number| Fact::Host(HostFact::Node { aliases: vec![Host::new(&number.to_string())], description: None }),
+    |_, number| of_job("j", stored(ObjectId::Broadcast(number), None)),
+    |_, task| of_job("j", JobFact::Object(ObjectId::Broadcast(0), ObjectFact::Wanted { task })),
 ];
 
 #[test]

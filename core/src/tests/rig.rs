@@ -252,3 +252,9 @@ pub fn receipt(sender: Host, bytes: Option<u64>) -> Receipt {
         append: None,
     }
 }
+
+/// A broadcast is made for stage 1.
+pub fn stored(id: ObjectId, task: Option<u32>) -> JobFact {
+    let next_stage = task.is_none().then_some(StageId(1));
+    JobFact::Object(id, ObjectFact::Stored(Stored { task, bytes: Bytes::mib(1), is_deserialized: true, next_stage }))
+}

@@ -13,6 +13,7 @@ use rustc_hash::FxHashMap;
 use super::rig::*;
 use crate::fact::Progress::{Failed, Killed, Running, Succeeded};
 use crate::fact::*;
+use crate::flow::ByKind;
 use crate::totals::{Accuracy, Amounts, Score, Sum};
 use crate::*;
 
@@ -114,9 +115,22 @@ fn staged_fact() -> impl Strategy<Value = Fact> {
         2 => (0..2u32, any::<bool>()).prop_map(|(id, has_ended)| stage(id, 2, &[0][..id as usize], has_ended)),
         3 => (0..2u32, transfer(90)).prop_map(|(number, transfer)| fetch(&format!("t{number}"), transfer)),
         1 => Just(split(0, "/in", 4 * MIB)),
+        4 => object_fact(),
         1 => Just(located("/in", 0..2, 4 * MIB)),
     ];
     fact.prop_map(|fact| of_job("staged", fact))
+}
+
+fn object_fact() -> impl Strategy<Value = JobFact> {
+    let cached = |partition| ObjectId::Cached { data_set: 7, partition };
+    let id = select(vec![ObjectId::Broadcast(0), ObjectId::Result(3), cached(0), cached(1)]);
+    (id, 0..5u32, 0..6u8).prop_map(|(id, task, event)| match event {
+        0 => stored(id, None),
+        1 | 2 => stored(id, Some(task)),
+        3 => JobFact::Object(id, ObjectFact::Found { task }),
+        4 => JobFact::Object(id, ObjectFact::Wanted { task }),
+        _ => JobFact::Object(id, ObjectFact::Fetched { task }),
+    })
 }
 
 /// The blocks 0 and 1 are the input. The block 64 is in another chunk, and -16 begins an erasure-coded group.
@@ -320,7 +334,7 @@ fn check_totals(snapshot: &Snapshot) {
 #[derive(Default)]
 struct Figures<'a> {
     sums: BTreeMap<String, Amounts>,
-    accuracies: [Accuracy; 4],
+    accuracies: ByKind<Accuracy>,
     meters: FxHashMap<&'a Host, Metered>,
 }
 

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::score::{Accuracy, LeadCount, Score};
 use super::sum::{Amounts, Sum};
-use crate::flow::{Class, Flow, Kind, Remark, State};
+use crate::flow::{ByKind, Class, Flow, Kind, Remark, State};
 use crate::hosts::{Lookup, METER_STEP};
 use crate::ids::{Host, Name};
 use crate::units::{Bytes, Micros};
@@ -58,7 +58,7 @@ impl When {
 
 impl Totals {
     /// Adds these flows' scores to the accuracy of each kind, in the order of [`Kind::ALL`].
-    pub fn add_scores_to(&self, accuracies: &mut [Accuracy; 4]) {
+    pub fn add_scores_to(&self, accuracies: &mut ByKind<Accuracy>) {
         for own in &self.scores {
             let accuracy = &mut accuracies[own.kind as usize];
             accuracy.score.merge(&own.score);
@@ -74,7 +74,7 @@ impl Totals {
 pub struct Tally<'a> {
     sums: FxHashMap<SumKey<'a>, Amounts>,
     sendings: FxHashMap<SendingKey<'a>, Sending>,
-    accuracies: [Accuracy; 4],
+    accuracies: ByKind<Accuracy>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -3,6 +3,7 @@
 //! | A flow | Runs over a socket of | And so |
 //! |---|---|---|
 //! | A job's fetch, read or first hop | The job | It is part of the job's count. The rest of that is the job's other bytes |
+//! | The same, with one end that is not known | The job | It is part of what the other flows have left of the counts at its known end |
 //! | The same, if the job's end was not counted | A server, or an account | It is owed by what is no job's |
 //! | A later hop of a pipeline, or a copy | Two DataNodes | It stays its owner's, and is owed by the DataNodes |
 //! | No job's read or first hop, if its client was counted | An account or a daemon | It only tells the kind of their bytes |
@@ -13,7 +14,7 @@ use std::ops::AddAssign;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::measured::Measured;
-use crate::flow::{Class, Kind, with_framing};
+use crate::flow::{ByKind, Class, Kind, with_framing};
 use crate::ids::{Host, JobId, Name};
 use crate::snapshot::Snapshot;
 use crate::totals::Sum;
@@ -25,12 +26,12 @@ const DATA_NODE: &str = "DataNode";
 const BLIND_BYTES: Bytes = Bytes(10_000_000);
 const BLIND_SHARE: u64 = 5;
 
-/// What an owner has sent to other hosts, and is yet to send. The lists are in the order of [`Kind::ALL`].
+/// What an owner has sent to other hosts, and is yet to send.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Traffic {
-    pub sent: [Bytes; 4],
-    pub pending: [Bytes; 4],
-    pub has_flows: [bool; 4],
+    pub sent: ByKind<Bytes>,
+    pub pending: ByKind<Bytes>,
+    pub has_flows: ByKind<bool>,
     /// These bytes were measured, and are in no flow. This is `None` if none of the owner's sockets was counted.
     pub other: Option<Bytes>,
 }
@@ -76,6 +77,33 @@ struct Owed {
 struct Balance<'s> {
     measured: Bytes,
     sums: Vec<&'s Sum>,
+}
+
+/// What a job's sockets have carried beyond the flows whose hosts are both known.
+#[derive(Default)]
+struct Leftovers {
+    all: Bytes,
+    by_source: FxHashMap<Host, Bytes>,
+    by_destination: FxHashMap<Host, Bytes>,
+}
+
+impl Leftovers {
+    fn add(&mut self, pair: &Pair, bytes: Bytes) {
+        self.all += bytes;
+        *self.by_source.entry(pair.src.clone()).or_default() += bytes;
+        *self.by_destination.entry(pair.dst.clone()).or_default() += bytes;
+    }
+
+    /// Takes out the bytes of some flows with one known end, as far as they are there.
+    fn take_for(&mut self, sum: &Sum) -> Bytes {
+        let at_known_end = match (&sum.src_host, &sum.dst_host) {
+            (_, Some(dst)) => self.by_destination.get_mut(dst),
+            (Some(src), None) => self.by_source.get_mut(src),
+            (None, None) => None,
+        };
+        let found = at_known_end.map_or(Bytes::ZERO, |left| take(left, sum.amounts.sent));
+        take(&mut self.all, found)
+    }
 }
 
 impl Traffic {
@@ -144,8 +172,12 @@ impl<'a> Books<'a> {
         for one in measured {
             balances.entry(Pair::of_measured(one)).or_default().measured += one.bytes;
         }
+        let mut half_placed = Vec::new();
         for sum in &entries.sums {
-            let Some(pair) = Pair::of_sum(sum) else { continue };
+            let Some(pair) = Pair::of_sum(sum) else {
+                half_placed.push(sum);
+                continue;
+            };
             if sum.is_relayed {
                 traffic.sent[sum.kind as usize] += self.relay(pair, sum.amounts.sent) - sum.amounts.sent;
             } else {
@@ -154,10 +186,10 @@ impl<'a> Books<'a> {
         }
 
         let whole = self.hosts_counted_in_full(id, measured);
-        let mut other = Bytes::ZERO;
+        let mut leftovers = Leftovers::default();
         for (pair, mut balance) in balances {
             let in_flows: Bytes = balance.sums.iter().map(|sum| sum.amounts.sent).sum();
-            other += balance.measured - in_flows;
+            leftovers.add(&pair, balance.measured - in_flows);
             // What was only assumed goes first, and then reads, since a DataNode hands its socket more than a reader takes.
             balance.sums.sort_by_key(|sum| (sum.is_observed, sum.kind));
             let mut excess = in_flows - balance.measured;
@@ -169,14 +201,21 @@ impl<'a> Books<'a> {
                 self.owed.entry(pair).or_default().by_anyone += excess;
             }
         }
-        traffic.other = (!measured.is_empty()).then_some(other);
+        half_placed.sort_by_key(|sum| (sum.is_observed, sum.kind, &sum.src_host, &sum.dst_host));
+        for sum in half_placed.into_iter().filter(|sum| !sum.is_relayed) {
+            let unmeasured = sum.amounts.sent - leftovers.take_for(sum);
+            if sum.client().is_some_and(|client| whole.contains(client)) {
+                traffic.sent[sum.kind as usize] = traffic.sent[sum.kind as usize] - unmeasured;
+            }
+        }
+        traffic.other = (!measured.is_empty()).then_some(leftovers.all);
         Some(traffic)
     }
 
     /// Gives the traffic that is no job's. One owner can have several shares.
     pub fn rest(mut self, entries: Entries, measured: &[Measured<'_>]) -> Vec<Share> {
         let mut shares = Vec::new();
-        let mut kinds: FxHashMap<Pair, [Bytes; 4]> = FxHashMap::default();
+        let mut kinds: FxHashMap<Pair, ByKind<Bytes>> = FxHashMap::default();
         for sum in &entries.sums {
             let mut sent = sum.amounts.sent;
             match Pair::of_sum(sum) {

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use hadoopwatch_core::flow::{Kind, State};
+use hadoopwatch_core::flow::{ByKind, Kind, State};
 use hadoopwatch_core::totals::{Accuracy, Sum};
 use hadoopwatch_core::{Bytes, KnownJob, ShuffleSummary};
 use prometheus::Result;
@@ -21,10 +21,10 @@ const QUEUES: usize = 32;
 #[derive(Default)]
 struct Figures<'a> {
     /// This has the remote flows by their kind, and then by their state.
-    flows: [[FlowFigures; 4]; 4],
+    flows: ByKind<[FlowFigures; 4]>,
     backlog: Backlog,
     pending_by_queue: FxHashMap<&'a str, Bytes>,
-    accuracies: [Accuracy; 4],
+    accuracies: ByKind<Accuracy>,
     partly_blind_jobs: u64,
     /// Of the running jobs' shuffles, this one has the largest partition that is furthest above its median.
     most_skewed: Option<ShuffleSummary>,

@@ -4,6 +4,8 @@ pub mod imports;
 pub mod pairing;
 mod pipeline;
 pub mod pipelines;
+mod series;
 pub mod task_in_path;
+mod task_inputs;
 mod volumes;
 pub mod writers;

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::volumes::{self, Estimate};
 use crate::blocks::{Allocated, Block, Receipt};
 use crate::derive::scene::{Each, Scene};
-use crate::fact::{Append, Progress};
+use crate::fact::{Append, Bounds, Progress};
 use crate::flow::{Basis, End, Evidence, Flow, FlowId, Kind, Remark, Sending, Side, State, without_framing};
 use crate::ids::{AttemptId, BlockId, Host, JobId, Name};
 use crate::units::{Bytes, Micros, earlier};
@@ -32,6 +32,7 @@ pub struct Writing<'a> {
     is_writer_dead: bool,
     /// The bytes that the writer is expected to put in it.
     forecast: Bytes,
+    range: Bounds,
     /// When the controller learnt that the writer had gone on, by anything but a receipt.
     left: Option<Micros>,
 }
@@ -93,13 +94,15 @@ impl<'a> Writing<'a> {
         };
         let job_ended = job.and_then(|job| job.end_received()).filter(was_begun_by);
         let full_block = || volumes::full_block(&scene.ledger.history, block.touched);
+        let forecast = estimate.map_or_else(full_block, |estimate| estimate.bytes);
         Self {
             block,
             job: job_id,
             attempt: attempt_id,
             host: job.zip(attempt).and_then(|(job, attempt)| job.host_of(attempt, scene.lookup)),
             is_writer_dead: state.is_dead(),
-            forecast: estimate.map_or_else(full_block, |estimate| estimate.bytes),
+            forecast,
+            range: estimate.map_or(Bounds { least: Bytes::ZERO, most: forecast }, |estimate| estimate.range),
             left: earlier(earlier(next_allocation, file_closed.map(|closed| closed.received)), job_ended),
         }
     }
@@ -232,12 +235,14 @@ impl<'p, 'a> Pipeline<'p, 'a> {
     fn export(&self, id: FlowId<'a>) -> Flow<'a> {
         let writing = self.writing;
         let data_units = writing.allocated().and_then(|allocated| allocated.fact.data_units);
+        let own_part = |bytes: Bytes| data_units.map_or(bytes, |units| stripe(bytes, units, self.unit));
         Flow {
             job: writing.job,
             user: self.client_user(false),
             src: writing.attempt.map(End::Attempt),
             dst: Some(End::Block(self.id)),
-            forecast: data_units.map_or(writing.forecast, |units| stripe(writing.forecast, units, self.unit)),
+            forecast: own_part(writing.forecast),
+            range: Some(Bounds { least: own_part(writing.range.least), most: own_part(writing.range.most) }),
             ..Flow::new(id, Kind::Export)
         }
     }

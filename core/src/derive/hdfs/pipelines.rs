@@ -147,6 +147,7 @@ fn expected<'a>(
             src_host: if hop <= 2 { host } else { None },
             dst_host: if hop == 1 { host } else { None },
             forecast: output.bytes,
+            range: output.range,
             remark: Some(Remark::Expected),
             ..Flow::new(FlowId::Expected { attempt: output.attempt, hop }, Kind::Export)
         })?;

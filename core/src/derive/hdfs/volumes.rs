@@ -2,8 +2,9 @@
 
 use rustc_hash::FxHashMap;
 
-use super::writers::Writer;
-use crate::history::{History, Phase, Sample, Timeline, Topic};
+use super::writers::{Kin, Writer};
+use crate::fact::Bounds;
+use crate::history::{Guess, History, Sample, Timeline, Topic};
 use crate::ids::{AttemptId, BlockId};
 use crate::units::{Bytes, Micros};
 
@@ -22,6 +23,7 @@ pub struct Volumes<'a> {
 #[derive(Clone, Copy)]
 pub struct Estimate {
     pub bytes: Bytes,
+    pub range: Bounds,
     /// When the writer went on to the file's next block.
     pub left: Option<Micros>,
 }
@@ -30,6 +32,15 @@ pub struct Estimate {
 pub struct Expected<'a> {
     pub attempt: &'a AttemptId,
     pub bytes: Bytes,
+    pub range: Option<Bounds>,
+}
+
+/// All that a writer is expected to write.
+#[derive(Clone, Copy)]
+struct Output {
+    bytes: Bytes,
+    /// There is none until a writer like it has finished.
+    range: Option<Bounds>,
 }
 
 /// Gives the size of a full block, as the controller knew it at a time.
@@ -41,13 +52,13 @@ pub fn full_block(history: &History, time: Micros) -> Bytes {
 ///
 /// That is the time of the job's last change, so that other jobs' progress does not make this one's totals stale.
 pub fn estimate<'a>(writers: &[Writer<'a>], history: &History, described: Micros) -> Volumes<'a> {
-    let mut samples: FxHashMap<Phase, Vec<Sample>> = FxHashMap::default();
+    let mut samples: FxHashMap<&Kin, Vec<Sample>> = FxHashMap::default();
     for writer in writers {
-        if let (Some(task), Some(sample)) = (writer.task, writer.selectivity()) {
-            samples.entry(task.phase).or_default().push(sample);
+        if let (Some(kin), Some(sample)) = (&writer.kin, writer.selectivity()) {
+            samples.entry(kin).or_default().push(sample);
         }
     }
-    let own_selectivities = samples.into_iter().map(|(phase, samples)| (phase, Timeline::of(samples))).collect();
+    let own_selectivities = samples.into_iter().map(|(kin, samples)| (kin, Timeline::of(samples))).collect();
     let estimator = Estimator { history, own_selectivities, described };
     let mut volumes = Volumes::default();
     for writer in writers {
@@ -60,7 +71,7 @@ pub fn estimate<'a>(writers: &[Writer<'a>], history: &History, described: Micros
 struct Estimator<'h> {
     history: &'h History,
     /// The job's own finished tasks say more than earlier runs do.
-    own_selectivities: FxHashMap<Phase, Timeline>,
+    own_selectivities: FxHashMap<&'h Kin, Timeline>,
     described: Micros,
 }
 
@@ -73,8 +84,17 @@ impl Estimator<'_> {
             let time = extent.allocated.moment.received;
             let block = writer.block_bytes.unwrap_or_else(|| full_block(self.history, time));
             let room = block.times(extent.data_units());
-            let bytes = self.output(writer, time, time).map_or(room, |output| rest(output, written).min(room));
-            volumes.blocks.insert(extent.id, Estimate { bytes, left: extent.left });
+            let output = self.output(writer, time, time);
+            let bytes = output.map_or(room, |output| rest(output.bytes, written).min(room));
+            // A writer that has passed the top of its range is like none before it.
+            let range = match output.and_then(|output| output.range).filter(|range| range.most > written) {
+                Some(range) => Bounds {
+                    least: (range.least - written).min(bytes),
+                    most: (range.most - written).clamp(bytes, room),
+                },
+                None => Bounds { least: Bytes::ZERO, most: room },
+            };
+            volumes.blocks.insert(extent.id, Estimate { bytes, range, left: extent.left });
 
             let actual = match extent.written {
                 Some(known) => known.bytes,
@@ -86,18 +106,28 @@ impl Estimator<'_> {
         }
         if let Some(task) = writer.task.filter(|task| task.is_announced && !has_reached_its_end)
             && let Some(output) = self.output(writer, Micros::MAX, self.described)
-            && output > written
+            && output.bytes > written
         {
-            volumes.expected.push(Expected { attempt: task.attempt, bytes: output - written });
+            let range = output.range.map(|range| Bounds { least: range.least - written, most: range.most - written });
+            volumes.expected.push(Expected { attempt: task.attempt, bytes: output.bytes - written, range });
         }
     }
 
     /// Gives a writer's whole expected output, by its own job's tasks up to one time or else by the history up to another.
-    fn output(&self, writer: &Writer<'_>, own_time: Micros, history_time: Micros) -> Option<Bytes> {
-        let own = writer.task.and_then(|task| self.own_selectivities.get(&task.phase)?.average_at(own_time));
-        let learnt = || self.history.estimate(writer.topic.as_ref()?, history_time);
-        let selectivity = own.or_else(learnt).or(writer.first_selectivity)?;
-        Some(Bytes((selectivity * writer.input).round() as u64))
+    fn output(&self, writer: &Writer<'_>, own_time: Micros, history_time: Micros) -> Option<Output> {
+        let of_input = |selectivity: f64| Bytes((selectivity * writer.input).round() as u64);
+        let own: Option<Guess> =
+            writer.kin.as_ref().and_then(|kin| self.own_selectivities.get(kin)?.guess_at(own_time));
+        if let Some(guess) = own.or_else(|| self.history.guess(writer.topic.as_ref()?, history_time)) {
+            let range = Bounds { least: of_input(guess.low()), most: of_input(guess.high()) };
+            return Some(Output { bytes: of_input(guess.average), range: Some(range) });
+        }
+        // A task's own input says more of its output than other jobs' files do.
+        let has_input = matches!(writer.kin, Some(Kin::Stage { has_input: true, .. }));
+        let like_files = writer.family.as_ref().filter(|_| !has_input);
+        let size = like_files.and_then(|family| self.history.estimate(family, history_time));
+        let bytes = size.map(|size| Bytes(size.round() as u64)).or(writer.first_selectivity.map(of_input))?;
+        Some(Output { bytes, range: None })
     }
 }
 

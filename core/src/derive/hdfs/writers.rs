@@ -1,18 +1,21 @@
 //! Gathers allocated blocks by who writes them, and draws the lessons of those writers that have finished.
 //!
-//! A writer is a task's attempt, or one file of any other client. Its output is expected to be its input times the
+//! A writer is a MapReduce task's attempt, or one file of a stage's task or of any other client. Its output is expected to be its input times the
 //! selectivity of earlier writers like it. A writer with no known input counts that as 1, so its selectivity is a size.
+
+use std::cell::LazyCell;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::series;
+use super::task_inputs::{StepInputs, TaskInput, TaskInputs};
 use crate::blocks::{Allocated, GROUP, Written};
 use crate::derive::scene::Scene;
-use crate::fact::{Progress, Read, TaskInPath};
-use crate::history::{Lesson, Phase, Sample, Topic};
-use crate::ids::{AttemptId, BlockId, FilePath, JobId, PoolId, ShuffleId};
+use crate::fact::{Progress, TaskInPath};
+use crate::history::{Lesson, Sample, Topic};
+use crate::ids::{AttemptId, BlockId, FilePath, JobId, PoolId, StageId};
 use crate::job::{Attempt, Job};
 use crate::plan::JobPlan;
-use crate::tables::Digest;
 use crate::units::{Bytes, Micros};
 
 /// Block sizes are multiples of this, so a block of any other size was its file's last.
@@ -29,11 +32,16 @@ pub struct Extent<'a> {
     pub left: Option<Micros>,
 }
 
+#[derive(Clone)]
 pub struct Writer<'a> {
-    /// This is `None` for a client that is no known task.
+    /// This is `None` for a writer of one file.
     pub task: Option<Task<'a>>,
-    /// What the history knows of writers like this one.
+    /// The writers of one job that have the same kin learn from each other first.
+    pub kin: Option<Kin>,
+    /// What the history knows of the selectivity of writers like this one.
     pub topic: Option<Topic>,
+    /// What it knows of the size of any file with the same ending, which is the last resort.
+    pub family: Option<Topic>,
     pub input: f64,
     /// This is the selectivity until one has been seen. With none, every block is taken to be full.
     pub first_selectivity: Option<f64>,
@@ -49,9 +57,26 @@ pub struct Writer<'a> {
 #[derive(Clone, Copy)]
 pub struct Task<'a> {
     pub attempt: &'a AttemptId,
-    pub phase: Phase,
     /// The attempt is not over, will write to HDFS, and all of its input is known.
     pub is_announced: bool,
+}
+
+/// The writers of a job that are expected to have one selectivity.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Kin {
+    Phase(Phase),
+    /// A stage's task can write to several folders, one for each value of a partitioning column.
+    Stage {
+        stage: StageId,
+        folder: String,
+        has_input: bool,
+    },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Phase {
+    are_maps: bool,
+    have_input: bool,
 }
 
 impl Extent<'_> {
@@ -74,10 +99,14 @@ impl Extent<'_> {
 impl Writer<'_> {
     /// Gives the selectivity that the writer turned out to have, once it has finished.
     pub fn selectivity(&self) -> Option<Sample> {
+        self.size().map(|size| Sample { value: size.value / self.input, ..size })
+    }
+
+    fn size(&self) -> Option<Sample> {
         let last = self.extents.last().filter(|last| self.is_complete || last.is_short())?;
         // A block that was abandoned has no size, and holds nothing.
         let output: f64 = self.extents.iter().filter_map(|extent| Some(extent.written?.bytes.as_f64())).sum();
-        Some(Sample { time: last.written?.known, value: output / self.input })
+        Some(Sample { time: last.written?.known, value: output })
     }
 }
 
@@ -91,6 +120,9 @@ pub fn lessons(writers: &[Writer<'_>]) -> Vec<Lesson> {
         if let (Some(topic), Some(sample)) = (&writer.topic, writer.selectivity()) {
             lessons.push(Lesson { topic: topic.clone(), sample });
         }
+        if let (Some(topic), Some(sample)) = (&writer.family, writer.size()) {
+            lessons.push(Lesson { topic: topic.clone(), sample });
+        }
     }
     lessons
 }
@@ -102,6 +134,7 @@ pub fn of_blocks<'a>(
     owner: Option<(&'a JobId, &'a JobPlan)>,
 ) -> Vec<Writer<'a>> {
     let job = owner.and_then(|(id, _)| scene.cluster.job(id));
+    let step_inputs = LazyCell::new(|| Some(StepInputs::new(job?, owner?.1)));
     let mut writers = Vec::new();
     let mut by_attempt: FxHashMap<&AttemptId, Vec<Extent<'a>>> = FxHashMap::default();
     let mut files: FxHashSet<(PoolId, &FilePath)> = FxHashSet::default();
@@ -121,7 +154,18 @@ pub fn of_blocks<'a>(
         let is_known = |id: &&AttemptId| job.and_then(|job| job.attempts.get(*id)).is_some_and(Attempt::is_logged);
         match named.attempt.as_ref().filter(is_known).filter(|_| named.job.as_ref() == owner.map(|(id, _)| id)) {
             Some(attempt) => by_attempt.entry(attempt).or_default().extend(extents),
-            None => add_client(scene, &extents, blocks.binary_search(&first.id).is_ok(), &mut writers),
+            None => {
+                let mut writer = of_file(first.allocated, blocks.binary_search(&first.id).is_ok());
+                if let Some(job) = job
+                    && let Some(id) = scene.ledger.writers.get(&first.id).and_then(|found| found.attempt.as_ref())
+                    && let Some(attempt) = job.attempts.get(id)
+                    && let Some(step) = attempt.step
+                    && let Some(inputs) = &*step_inputs
+                {
+                    writer = of_step(writer, first.allocated, job, step.stage, inputs.of(id, attempt, step));
+                }
+                add_files(scene, &writer, &extents, &mut writers);
+            }
         }
     }
     if let (Some(job), Some((_, plan))) = (job, owner) {
@@ -153,22 +197,40 @@ fn sort_by_allocation(scene: Scene<'_, '_>, extents: &mut [Extent<'_>]) {
     extents.sort_by_cached_key(|extent| (scene.lookup.rank(&extent.allocated.moment), extent.allocated.sequence));
 }
 
-/// Adds the writers of one path. A path can be written again, and each short block ended one of its files.
-fn add_client<'a>(scene: Scene<'_, 'a>, extents: &[Extent<'a>], teaches: bool, writers: &mut Vec<Writer<'a>>) {
-    let first = &extents[0].allocated.fact;
-    let topic = Topic::Files(Digest::of(&first.family));
+/// Makes the writer of a file that nothing but its path is known of. It has no extents yet.
+fn of_file<'a>(first: &Allocated, teaches: bool) -> Writer<'a> {
+    Writer {
+        task: None,
+        kin: None,
+        topic: Some(series::of_folder(&first.fact.path, &first.fact.family)),
+        family: Some(series::of_family(&first.fact.family)),
+        input: 1.0,
+        first_selectivity: first.fact.typical.map(Bytes::as_f64),
+        block_bytes: None,
+        extents: Vec::new(),
+        is_complete: false,
+        teaches,
+    }
+}
+
+/// Adds to a file's writer that it is a task of a stage, which reads `input` bytes.
+fn of_step<'a>(file: Writer<'a>, first: &Allocated, job: &Job, stage: StageId, input: f64) -> Writer<'a> {
+    let folder = series::folder_words(&first.fact.path);
+    let has_input = input > 0.0;
+    Writer {
+        topic: series::of_job(job, &["stage", &folder, &first.fact.family, input_word(has_input)]),
+        kin: Some(Kin::Stage { stage, folder, has_input }),
+        input: if has_input { input } else { 1.0 },
+        first_selectivity: if has_input { Some(1.0) } else { file.first_selectivity },
+        ..file
+    }
+}
+
+/// Adds a writer like `model` for each file of one path. A path can be written again, and each short block ended a file.
+fn add_files<'a>(scene: Scene<'_, 'a>, model: &Writer<'a>, extents: &[Extent<'a>], writers: &mut Vec<Writer<'a>>) {
     for extents in extents.split_inclusive(Extent::is_short) {
         let closed = extents.last().and_then(|last| scene.cluster.blocks.closed(last.id, last.allocated, scene.lookup));
-        writers.push(Writer {
-            task: None,
-            topic: Some(topic.clone()),
-            input: 1.0,
-            first_selectivity: first.typical.map(Bytes::as_f64),
-            block_bytes: None,
-            extents: extents.to_vec(),
-            is_complete: closed.is_some(),
-            teaches,
-        });
+        writers.push(Writer { extents: extents.to_vec(), is_complete: closed.is_some(), ..model.clone() });
     }
 }
 
@@ -180,7 +242,7 @@ fn add_tasks<'a>(
     mut by_attempt: FxHashMap<&AttemptId, Vec<Extent<'a>>>,
     writers: &mut Vec<Writer<'a>>,
 ) {
-    let mut inputs = TaskInputs { job, plan, shuffled: FxHashMap::default() };
+    let mut inputs = TaskInputs::new(job, plan);
     let mut topics: FxHashMap<Phase, Option<Topic>> = FxHashMap::default();
     for (id, attempt) in job.attempts.iter().filter(|(_, attempt)| attempt.is_logged()) {
         let state = job.state_of(attempt);
@@ -195,7 +257,9 @@ fn add_tasks<'a>(
         let TaskInput { bytes, first_selectivity } = inputs.of(attempt);
         let phase = Phase { are_maps: attempt.reads.is_empty(), have_input: bytes > 0.0 };
         writers.push(Writer {
-            task: Some(Task { attempt: id, phase, is_announced }),
+            task: Some(Task { attempt: id, is_announced }),
+            kin: Some(Kin::Phase(phase)),
+            family: None,
             topic: topics.entry(phase).or_insert_with(|| series_of(job, phase)).clone(),
             input: if phase.have_input { bytes } else { 1.0 },
             first_selectivity: phase.have_input.then_some(first_selectivity),
@@ -208,69 +272,10 @@ fn add_tasks<'a>(
 }
 
 fn series_of(job: &Job, phase: Phase) -> Option<Topic> {
-    let name = job.about.name.as_ref()?.replace(char::is_numeric, "");
-    Some(Topic::Recurring(Digest::of((&job.about.user, name)), phase))
+    series::of_job(job, &[if phase.are_maps { "maps" } else { "reducers" }, input_word(phase.have_input)])
 }
 
-/// Works out how much each of a job's attempts reads.
-struct TaskInputs<'j> {
-    job: &'j Job,
-    plan: &'j JobPlan,
-    shuffled: FxHashMap<ShuffleId, Shuffled>,
-}
-
-struct TaskInput {
-    bytes: f64,
-    first_selectivity: f64,
-}
-
-/// What a shuffle will hold. Maps whose index has not been seen are taken to be like the rest.
-#[derive(Default)]
-struct Shuffled {
-    partitions: Vec<f64>,
-    /// A job is first taken to write what it has shuffled, uncompressed, but no more than it has read.
-    first_selectivity: f64,
-}
-
-impl TaskInputs<'_> {
-    /// A reducer's input is whole once every map is in. A map writes to HDFS only in a job with no reducers.
-    fn is_whole_and_bound_for_hdfs(&self, attempt: &Attempt) -> bool {
-        if attempt.reads.is_empty() {
-            return self.job.about.reduces == Some(0);
-        }
-        let maps_seen = |read: &Read| self.plan.shuffle(read.shuffle).map_or(0, |plan| plan.outputs.maps_seen);
-        self.job.about.maps.is_some_and(|maps| attempt.reads.iter().all(|read| maps_seen(read) >= maps))
-    }
-
-    fn of(&mut self, attempt: &Attempt) -> TaskInput {
-        let Some(first) = attempt.reads.first() else {
-            let splits = self.job.inputs.splits_of(attempt);
-            let is_copying = splits.clone().any(|split| split.is_copy_listing());
-            let bytes = if is_copying { None } else { splits.map(|split| split.bytes).max() };
-            return TaskInput { bytes: bytes.unwrap_or_default().as_f64(), first_selectivity: 1.0 };
-        };
-        let mut bytes = 0.0;
-        for read in &attempt.reads {
-            let partitions = self.shuffled(read.shuffle).partitions.iter();
-            bytes += partitions.take(read.partitions.end as usize).skip(read.partitions.start as usize).sum::<f64>();
-        }
-        TaskInput { bytes, first_selectivity: self.shuffled(first.shuffle).first_selectivity }
-    }
-
-    fn shuffled(&mut self, id: ShuffleId) -> &Shuffled {
-        let Self { job, plan, shuffled } = self;
-        shuffled.entry(id).or_insert_with(|| {
-            let (Some(plan), Some(shuffle)) = (plan.shuffle(id), job.shuffles.get(&id)) else {
-                return Shuffled::default();
-            };
-            let outputs = &plan.outputs;
-            let maps = outputs.maps.unwrap_or(0).max(outputs.maps_seen);
-            let scale = f64::from(maps) / f64::from(outputs.maps_seen.max(1));
-            let partitions: Vec<f64> = outputs.sizes(shuffle).iter().map(|size| scale * size.as_f64()).collect();
-            let raw = scale * outputs.raw.as_f64();
-            let read = job.inputs.total(maps as usize).filter(|bytes| !bytes.is_zero()).map_or(raw, Bytes::as_f64);
-            let first_selectivity = raw.min(read) / partitions.iter().sum::<f64>().max(1.0);
-            Shuffled { partitions, first_selectivity }
-        })
-    }
+/// A selectivity and a size must not be averaged with each other.
+fn input_word(has_input: bool) -> &'static str {
+    if has_input { "selectivity" } else { "size" }
 }
