@@ -11,6 +11,8 @@ pub mod fixtures;
 pub mod fuzz;
 pub mod guest;
 pub mod judge;
+pub mod keeper;
+pub mod kept;
 pub mod kernels;
 pub mod lab;
 pub mod scenarios;

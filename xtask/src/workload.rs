@@ -8,6 +8,124 @@ pub struct Workload {
     pub job: &'static str,
 }
 
+/// One thing that is done in the lab, with nothing else running.
+#[derive(Clone, Copy)]
+pub enum Step {
+    /// These are the arguments of the lab's `hadoop` command, for a job or a plain client.
+    Hadoop(&'static str),
+    /// These are the same, for a job that is killed in the middle of its shuffle.
+    Killed(&'static str),
+    /// This is a shell script for a user who is not root.
+    Analyst(&'static str),
+    /// These are the arguments of the lab's `spark` command.
+    Spark(&'static str),
+}
+
+impl Workload {
+    pub fn steps(&self) -> Vec<Step> {
+        self.prepare.iter().chain([&self.job]).map(|line| Step::Hadoop(line)).collect()
+    }
+}
+
+/// What people run every day. Its steps load its input too, and every file in HDFS has three replicas.
+pub struct Everyday {
+    pub name: &'static str,
+    /// An earlier workload has run the same programs on other data.
+    pub is_repeat: bool,
+    pub steps: &'static [Step],
+}
+
+/// They run in this order, in one lab. `tests/lab/spark/` has the scripts.
+pub const EVERYDAY: [Everyday; 10] = [
+    Everyday {
+        name: "put and get",
+        is_repeat: false,
+        steps: &[Step::Analyst(
+            "mkdir up
+            for megabytes in 1 4 25 60; do head --bytes ${megabytes}MB /dev/urandom >up/$megabytes; done
+            hadoop fs -put up /files
+            hadoop fs -get /files down
+            diff --recursive up down
+            rm --recursive up down",
+        )],
+    },
+    Everyday {
+        name: "ETL",
+        is_repeat: false,
+        steps: &[Step::Spark("script tables /etl/1 600000 1"), Step::Spark("script etl /etl/1")],
+    },
+    Everyday {
+        name: "PageRank",
+        is_repeat: false,
+        steps: &[
+            Step::Analyst("hadoop job Generate --seed=1 visits 24000000 3 /ranks/1/in"),
+            Step::Spark("script ranks /ranks/1/in /ranks/1/out"),
+        ],
+    },
+    Everyday {
+        name: "cancelled query",
+        is_repeat: false,
+        steps: &[
+            Step::Analyst("hadoop job Generate --seed=2 visits 90000000 3 /cancelled"),
+            Step::Spark("script cancelled /cancelled"),
+        ],
+    },
+    Everyday {
+        name: "streaming",
+        is_repeat: false,
+        steps: &[
+            Step::Analyst("hadoop job Generate --seed=3 $(printf 'visits 6000000 3 /stream/in/%s ' 1 2 3 4 5 6)"),
+            Step::Spark("script stream /stream"),
+        ],
+    },
+    Everyday {
+        name: "DistCp",
+        is_repeat: false,
+        steps: &[
+            Step::Analyst(
+                "hadoop job Generate --seed=4 visits 2000000 3 /copy/from/a visits 8000000 3 /copy/from/b \
+                    visits 20000000 3 /copy/from/c visits 40000000 3 /copy/from/d",
+            ),
+            Step::Hadoop("org.apache.hadoop.tools.DistCp /copy/from /copy/to"),
+        ],
+    },
+    Everyday {
+        name: "killed job",
+        is_repeat: false,
+        steps: &[
+            Step::Analyst("hadoop job Generate --seed=5 visits 80000000 3 /killed/in"),
+            // The lab has no history server, which the client would otherwise ask.
+            Step::Killed(
+                "example sort -Dmapreduce.jobhistory.address= -r 16 \
+                -inFormat org.apache.hadoop.mapreduce.lib.input.KeyValueTextInputFormat \
+                -outFormat org.apache.hadoop.mapreduce.lib.output.TextOutputFormat \
+                -outKey org.apache.hadoop.io.Text -outValue org.apache.hadoop.io.Text /killed/in /killed/out",
+            ),
+        ],
+    },
+    Everyday {
+        name: "S3A",
+        is_repeat: false,
+        steps: &[Step::Spark(
+            "script --conf=spark.driver.extraClassPath=/run/lab/s3a/* \
+            --conf=spark.executor.extraClassPath=/run/lab/s3a/* objects 1000000",
+        )],
+    },
+    Everyday {
+        name: "ETL again",
+        is_repeat: true,
+        steps: &[Step::Spark("script tables /etl/2 750000 2"), Step::Spark("script etl /etl/2")],
+    },
+    Everyday {
+        name: "PageRank again",
+        is_repeat: true,
+        steps: &[
+            Step::Analyst("hadoop job Generate --seed=6 visits 20000000 3 /ranks/2/in"),
+            Step::Spark("script ranks /ranks/2/in /ranks/2/out"),
+        ],
+    },
+];
+
 /// 200 MB in twelve blocks of 16 MiB, so twelve maps, and four reducers.
 pub const SHORT_TERASORT: Workload = Workload {
     name: "TeraSort",
@@ -39,27 +157,27 @@ pub const MAP_ONLY: Workload = Workload {
         -outKey org.apache.hadoop.io.Text -outValue org.apache.hadoop.io.Text /in/visits /out/visits",
 };
 
-/// The paper's four jobs. Inputs have one replica, so that maps read remotely, and outputs have three.
+/// The paper's four jobs. Inputs and outputs have three replicas.
 /// Twenty reducers make three waves in the lab's seven free containers.
 pub const EVALUATED: [Workload; 4] = [
     Workload {
         name: "TeraSort",
-        prepare: &["example teragen -Dmapreduce.job.maps=4 -Ddfs.replication=1 5000000 /tera/in"],
+        prepare: &["example teragen -Dmapreduce.job.maps=4 -Ddfs.replication=3 5000000 /tera/in"],
         job: "example terasort -Dmapreduce.job.reduces=20 -Dmapreduce.terasort.output.replication=3 /tera/in /tera/out",
     },
     Workload {
         name: "WordCount",
-        prepare: &["job Generate words 400000000 1 /words/in"],
+        prepare: &["job Generate words 400000000 3 /words/in"],
         job: "example wordcount -Dmapreduce.job.reduces=20 /words/in /words/out",
     },
     Workload {
         name: "Join",
-        prepare: &["job Generate rankings 54000000 1 /join/in/rankings visits 350000000 1 /join/in/visits"],
+        prepare: &["job Generate rankings 54000000 3 /join/in/rankings visits 350000000 3 /join/in/visits"],
         job: "job Join -Dmapreduce.job.reduces=20 /join/in /join/out",
     },
     Workload {
         name: "Aggregation",
-        prepare: &["job Generate visits 400000000 1 /sums/in"],
+        prepare: &["job Generate visits 400000000 3 /sums/in"],
         job: "job Aggregation -Dmapreduce.job.reduces=20 /sums/in /sums/out",
     },
 ];

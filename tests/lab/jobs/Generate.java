@@ -10,21 +10,28 @@ import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.FileSystem;
 import org.apache.hadoop.fs.Path;
 
-/** Writes seeded, synthetic text to HDFS: {@code (words|rankings|visits BYTES REPLICAS PATH)...}. */
+/**
+ * Writes seeded, synthetic text to HDFS: {@code [--seed=N] (words|rankings|visits BYTES REPLICAS PATH)...}.
+ * With a seed, each file has other lines.
+ */
 public final class Generate {
   private static final int WORDS = 1_000_000;
   private static final int PAGES = 1_000_000;
   private static final int VISITORS = 2_000_000;
+  private static final String SEED = "--seed=";
 
-  private final Random random = new Random(1);
+  private final Random random;
   private int page;
 
-  private Generate() {}
+  private Generate(long seed) {
+    random = new Random(seed);
+  }
 
   public static void main(String[] args) throws IOException {
     FileSystem files = FileSystem.get(new Configuration());
-    for (int at = 0; at < args.length; at += 4) {
-      Generate lines = new Generate();
+    boolean hasSeed = args[0].startsWith(SEED);
+    for (int at = hasSeed ? 1 : 0; at < args.length; at += 4) {
+      Generate lines = new Generate(hasSeed ? 1000 * Long.parseLong(args[0].substring(SEED.length())) + at : 1);
       short replicas = Short.parseShort(args[at + 2]);
       try (Writer out = new BufferedWriter(
           new OutputStreamWriter(files.create(new Path(args[at + 3]), replicas), StandardCharsets.UTF_8))) {

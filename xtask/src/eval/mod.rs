@@ -3,6 +3,7 @@
 mod accuracy;
 pub mod charts;
 mod deployments;
+mod everyday;
 pub mod interval;
 mod overhead;
 mod packages;
@@ -35,6 +36,8 @@ struct Run {
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 enum Part {
+    /// Foreseen, Phantom and Owned for everyday Spark and HDFS, in the lab
+    Everyday,
     /// Accuracy, lead and overhead, in the lab
     Forecasts,
     /// The plain lab beside a secure one and a vendor's
@@ -63,6 +66,9 @@ pub struct Options {
     /// Run `deployments` with debug builds, which are quicker to make and slower to forecast
     #[arg(long)]
     debug: bool,
+    /// Run only the workload with this name
+    #[arg(long, value_name = "NAME")]
+    only: Vec<String>,
     #[command(flatten)]
     steered: steered::Rounds,
 }
@@ -71,12 +77,13 @@ pub fn run(options: &Options) -> Result<()> {
     let folder = workspace().join("docs/results");
     fs::create_dir_all(&folder)?;
     if options.debug {
-        cargo().args(["build", "--workspace", "--bins", "--examples"]).run()?;
+        cargo().args(["build", "--workspace", "--bins", "--example", "replayer"]).run()?;
     }
-    if !options.debug || options.parts.iter().any(|part| !matches!(part, Part::Deployments)) {
+    if !options.debug || options.parts.iter().any(|part| !matches!(part, Part::Deployments | Part::Everyday)) {
         setup::binaries(true)?;
     }
     options.parts.iter().try_for_each(|part| match part {
+        Part::Everyday => everyday::run(&Build::Debug, &options.only),
         Part::Forecasts => forecasts(options.pairs, &folder),
         Part::Deployments => deployments::run(if options.debug { &Build::Debug } else { &Build::Release }, &folder),
         Part::Spark => spark::run(&folder),

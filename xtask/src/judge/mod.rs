@@ -6,6 +6,7 @@ mod blocks;
 pub mod coflows;
 mod hdfs;
 pub mod history;
+mod owners;
 mod pairing;
 mod pools;
 mod reader;
@@ -22,6 +23,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use self::history::History;
+pub use self::owners::{Owner, Turn};
 pub use self::pairing::Judged;
 pub use self::score::Score;
 use self::tcp::Connection;

@@ -7,7 +7,6 @@ use anyhow::{Result, ensure};
 use rustix::process::Signal;
 
 use super::Lab;
-use super::fabric::NODES;
 use crate::shell::wait_for;
 
 /// tcpdump takes packets from the kernel in blocks, and gets a part-filled one after a second.
@@ -21,7 +20,7 @@ pub enum Side {
 
 impl Lab {
     pub fn start_capture(&mut self, side: Side) -> Result<()> {
-        for node in NODES {
+        for node in self.plan.hosts() {
             let mut tcpdump = self.on(node, "tcpdump");
             tcpdump.args(["-n", "-p", "-i", "eth0", "-B", "262144", "-Z", "root", "-w", "tcp.pcap"]);
             let end = match side {
@@ -33,14 +32,14 @@ impl Lab {
         }
         wait_for("tcpdump to listen", Duration::from_secs(60), || {
             self.ensure_running()?;
-            Ok(NODES.iter().all(|node| self.printed(*node, "tcpdump").contains("listening on")))
+            Ok(self.plan.hosts().iter().all(|node| self.printed(*node, "tcpdump").contains("listening on")))
         })
     }
 
     /// Gives the capture files, and fails if they lack any packet.
     pub fn stop_capture(&mut self) -> Result<Vec<PathBuf>> {
         std::thread::sleep(LAST_BLOCK);
-        for node in NODES {
+        for node in self.plan.hosts() {
             self.stop(node, "tcpdump", Signal::TERM)?;
             let summary = self.printed(node, "tcpdump");
             ensure!(
@@ -49,6 +48,6 @@ impl Lab {
                 node.name
             );
         }
-        Ok(NODES.iter().map(|node| self.file(*node, "tcp.pcap")).collect())
+        Ok(self.plan.hosts().iter().map(|node| self.file(*node, "tcp.pcap")).collect())
     }
 }

@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use super::Lab;
 use super::fabric::MASTER;
-use crate::shell::wait_for;
+use crate::shell::{step, wait_for};
 
 impl Lab {
     /// Runs a job to its end and gives its id. `meanwhile` hears each new percentage of its maps.
@@ -52,6 +52,35 @@ impl Lab {
         Ok(job)
     }
 
+    /// Kills a job as a user would, once its reducers are a quarter of the way. Gives its id.
+    pub fn run_and_kill(&self, what: &str, line: &str) -> Result<String> {
+        step(what, || {
+            let mut client = self.client(line).spawn()?;
+            let mut printed = String::new();
+            let mut job = None;
+            let mut is_killed = false;
+            for line in BufReader::new(client.stderr.take().context("no stderr")?).lines() {
+                let line = line?;
+                job = job_in(&line).or(job);
+                if let Some(job) = &job
+                    && !is_killed
+                    && reduce_percent(&line) >= Some(25)
+                {
+                    let arguments = format!("application -kill {}", job.replace("job", "application"));
+                    self.run_class(MASTER, "yarn.client.cli.ApplicationCLI", &arguments)?;
+                    is_killed = true;
+                }
+                printed = printed + &line + "\n";
+            }
+            client.wait()?;
+            let job = job.with_context(|| format!("the client named no job:\n{printed}"))?;
+            self.wait_for_master(&job)?;
+            let status = self.summary(&job, "finalStatus");
+            ensure!(status.as_deref() == Some("KILLED"), "{job} has ended as {status:?}:\n{printed}");
+            Ok(job)
+        })
+    }
+
     /// Submits each job after its delay, and gives their ids when all have ended.
     pub fn run_together(&self, jobs: &[(Duration, String)]) -> Result<Vec<String>> {
         let run = |delay: Duration, line: &str, mut client: Command| {
@@ -87,6 +116,11 @@ impl Lab {
     fn wait_for_master(&self, job: &str) -> Result<()> {
         wait_for("the job's master to end", Duration::from_secs(120), || Ok(self.has_finished(job)))
     }
+}
+
+/// Reads a line like `Job:  map 100% reduce 25%`.
+fn reduce_percent(line: &str) -> Option<u32> {
+    line.split_once("% reduce ")?.1.strip_suffix('%')?.parse().ok()
 }
 
 fn job_in(line: &str) -> Option<String> {

@@ -24,6 +24,8 @@ pub const WORKERS: [Node; 4] = [
     Node { name: "worker4", leaf: 2, port: 4 },
 ];
 pub const NODES: [Node; 5] = [MASTER, WORKERS[0], WORKERS[1], WORKERS[2], WORKERS[3]];
+/// The object store's host, which runs no agent and is there only if the plan asks for it.
+pub const STORE: Node = Node { name: "store", leaf: 2, port: 9 };
 pub const SWITCHES: [&str; 4] = ["leaf1", "leaf2", "spine1", "spine2"];
 const LEAVES: [u8; 2] = [1, 2];
 const SPINES: [u8; 2] = [1, 2];
@@ -31,6 +33,10 @@ const SPINES: [u8; 2] = [1, 2];
 impl Node {
     pub fn address(self) -> Ipv4Addr {
         Ipv4Addr::new(10, 77, self.leaf, self.port)
+    }
+
+    pub fn leaf_name(self) -> String {
+        format!("leaf{}", self.leaf)
     }
 }
 
@@ -51,13 +57,13 @@ pub fn topology(host_mbps: u32, uplink_mbps: u32) -> String {
     format!("host-mbps = {host_mbps}\nuplink-mbps = {uplink_mbps}\n{spines}{}", LEAVES.map(leaf).concat())
 }
 
-pub fn build(sandbox: &Sandbox) -> Result<()> {
-    name_hosts(sandbox)?;
-    sandbox.command("bash").arg("-e").feed(&script()?).map(drop)
+pub fn build(sandbox: &Sandbox, hosts: &[Node]) -> Result<()> {
+    name_hosts(sandbox, hosts)?;
+    sandbox.command("bash").arg("-e").feed(&script(hosts)?).map(drop)
 }
 
-fn name_hosts(sandbox: &Sandbox) -> Result<()> {
-    let hosts: String = NODES.iter().map(|node| format!("{} {}\n", node.address(), node.name)).collect();
+fn name_hosts(sandbox: &Sandbox, hosts: &[Node]) -> Result<()> {
+    let hosts: String = hosts.iter().map(|node| format!("{} {}\n", node.address(), node.name)).collect();
     let files = [
         ("hosts", format!("127.0.0.1 localhost\n{hosts}")),
         ("nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n".to_owned()),
@@ -70,7 +76,7 @@ fn name_hosts(sandbox: &Sandbox) -> Result<()> {
     Ok(())
 }
 
-fn script() -> Result<String> {
+fn script(hosts: &[Node]) -> Result<String> {
     let mut out = String::new();
     for switch in SWITCHES {
         writeln!(
@@ -101,7 +107,7 @@ fn script() -> Result<String> {
         }
         writeln!(out, "ip -n leaf{leaf} route add 10.77.0.0/16{uplinks}")?;
     }
-    for node in NODES {
+    for node in hosts {
         let (name, leaf, address) = (node.name, node.leaf, node.address());
         writeln!(
             out,

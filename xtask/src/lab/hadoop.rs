@@ -130,6 +130,21 @@ impl Lab {
         fields.find_map(|field| field.strip_prefix(name)?.strip_prefix('=')).map(str::to_owned)
     }
 
+    /// Gives the logs of a MapReduce job's ApplicationMasters, if it has had any.
+    pub fn master_log(&self, job: &str) -> Result<Option<String>> {
+        let mut logs = String::new();
+        for worker in WORKERS {
+            let folder = self.file(worker, &format!("logs/userlogs/{}", job.replace("job", "application")));
+            for entry in WalkDir::new(folder).into_iter().flatten() {
+                // An ApplicationMaster has the first container of its attempt.
+                if entry.path().to_string_lossy().ends_with("_000001/syslog") {
+                    logs += &fs::read_to_string(entry.path())?;
+                }
+            }
+        }
+        Ok(if logs.is_empty() { None } else { Some(logs) })
+    }
+
     /// A daemon's whole log, from its oldest backup on.
     pub fn log(&self, node: Node, daemon: &str) -> String {
         let stem = format!("-{daemon}-{}.log", node.name);

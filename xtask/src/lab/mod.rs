@@ -1,9 +1,11 @@
 //! An unmodified Hadoop cluster on one machine: a master and four workers on a leaf-spine fabric.
 
+mod analyst;
 mod capture;
 mod client;
 pub mod fabric;
 mod hadoop;
+mod loss;
 mod process;
 pub mod realm;
 mod relay;
@@ -12,6 +14,7 @@ mod sandbox;
 mod secure;
 pub mod spark;
 pub mod steering;
+mod store;
 mod vendor;
 mod watch;
 
@@ -21,6 +24,7 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
+pub use self::analyst::ANALYST;
 pub use self::capture::Side;
 use self::fabric::Node;
 use self::process::Process;
@@ -39,6 +43,12 @@ pub enum Build {
     Release,
     /// Those in this folder.
     Installed(PathBuf),
+}
+
+impl Build {
+    pub fn name(&self) -> &'static str {
+        if *self == Self::Debug { "debug" } else { "release" }
+    }
 }
 
 /// How the cluster is set up.
@@ -73,6 +83,10 @@ pub struct Plan {
     /// Lets the agents mark packets, for [`Lab::steer`].
     pub is_marking: bool,
     pub spark: Option<Spark>,
+    /// Starts an object store on a sixth host.
+    pub has_store: bool,
+    /// Adds the account that [`Lab::run_as_analyst`] needs.
+    pub has_analyst: bool,
 }
 
 impl Plan {
@@ -91,7 +105,19 @@ impl Plan {
             setup::programs(&[&realm::PROGRAMS[..], &[("openssl", "openssl")]].concat())?;
         }
         self.spark.map(Spark::fetch).transpose()?;
+        if self.has_store {
+            store::fetch_server()?;
+            store::fetch_client()?;
+        }
         self.release.fetch()
+    }
+
+    fn hosts(&self) -> Vec<Node> {
+        let mut hosts = fabric::NODES.to_vec();
+        if self.has_store {
+            hosts.push(fabric::STORE);
+        }
+        hosts
     }
 
     fn jvm_options(&self) -> String {
@@ -126,18 +152,28 @@ impl Lab {
             environment.push(("KRB5_CONFIG", secure::KRB5_CONF.to_owned()));
             environment.push(("KRB5CCNAME", secure::TICKET_CACHE.to_owned()));
         }
+        if plan.has_store {
+            environment.push(("AWS_EC2_METADATA_DISABLED", "true".to_owned()));
+        }
         let sandbox = Sandbox::new(environment)?;
         sandbox.mount(&plan.release.java_home()?, "/run/lab/java")?;
         sandbox.mount(&hadoop, "/run/lab/hadoop")?;
         // A daemon sees only the mounts from before its start.
         plan.spark.iter().try_for_each(|spark| sandbox.mount(&spark.fetch()?, "/run/lab/spark"))?;
+        if plan.has_store {
+            sandbox.mount(&store::fetch_server()?, "/run/lab/bin/weed")?;
+            sandbox.mount(&store::fetch_client()?, "/run/lab/s3a")?;
+        }
         for script in ["on", "hadoop", "spark", "supervised"] {
             sandbox.mount(&workspace().join("tests/lab/bin").join(script), &format!("/run/lab/bin/{script}"))?;
         }
-        step("building two leaves, two spines and five hosts", || fabric::build(&sandbox))?;
+        step("building two leaves, two spines and the hosts", || fabric::build(&sandbox, &plan.hosts()))?;
         let mut lab = Self { plan: plan.clone(), sandbox, processes: Vec::new(), rules: None };
         lab.configure_hadoop()?;
         plan.spark.into_iter().try_for_each(|spark| lab.configure_spark(spark))?;
+        if plan.has_analyst {
+            lab.add_analyst()?;
+        }
         if plan.has_keys {
             let mut keytool = lab.on(fabric::MASTER, "/run/lab/java/bin/keytool");
             keytool.args(["-genkeypair", "-keyalg", "RSA", "-dname", "CN=lab", "-storetype", "jks"]);
@@ -164,7 +200,14 @@ impl Lab {
         if let Some(spark) = plan.spark {
             step(&format!("starting Spark {}", spark.version), || lab.start_spark(spark))?;
         }
+        if plan.has_store {
+            step("starting the object store", || lab.start_store())?;
+        }
         Ok(lab)
+    }
+
+    pub fn build(&self) -> &Build {
+        &self.plan.build
     }
 
     pub fn on(&self, node: Node, program: &str) -> Command {

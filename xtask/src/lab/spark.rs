@@ -61,7 +61,12 @@ impl Spark {
                 Ok(fs::write(home.join("RELEASE"), self.version)?)
             })?;
         }
-        fs::copy(ours.join("words.py"), home.join("words.py"))?;
+        for entry in fs::read_dir(&ours)? {
+            let entry = entry?;
+            if entry.path().extension().is_some_and(|ending| ending == "py") {
+                fs::copy(entry.path(), home.join(entry.file_name()))?;
+            }
+        }
         let (java, source) = (setup::modern_java()?, fs::read(ours.join("Jobs.java"))?);
         if !home.join("jobs.jar").exists() || fs::read(home.join("Jobs.java"))? != source {
             fs::write(home.join("Jobs.java"), source)?;

@@ -1,7 +1,5 @@
 //! What the vendor's lab needs before Hadoop starts: the services' users, and folders that are theirs.
 
-use std::path::Path;
-
 use anyhow::Result;
 
 use super::Lab;
@@ -23,13 +21,8 @@ const FOLDERS: &str = "
 pub(super) const AGENT_OPTIONS: &str = "--namenode http://master:9870 --namenode http://worker4:9870";
 
 impl Lab {
-    /// The users exist only in the lab's mount namespace.
     pub(super) fn lay_out_as_vendor(&self) -> Result<()> {
-        for (name, text) in [("passwd", USERS), ("group", GROUPS)] {
-            let ours = format!("/run/lab/etc/{name}");
-            self.sandbox.write(&ours, text)?;
-            self.sandbox.mount(Path::new(&ours), &format!("/etc/{name}"))?;
-        }
+        self.set_accounts(USERS, GROUPS)?;
         // The hosts share /run, and the link gives each its own process folders.
         self.sandbox.command("ln").args(["-s", "/run/node/cloudera-scm-agent", "/run/cloudera-scm-agent"]).text()?;
         NODES.into_iter().try_for_each(|node| self.on(node, "bash").arg("-e").feed(FOLDERS).map(drop))

@@ -1,0 +1,44 @@
+<?xml version="1.0" encoding="UTF-8"?>
+<!-- Gathers S3A for the Hadoop client in the lab's Spark. Needs -Dinto. -->
+<project xmlns="http://maven.apache.org/POM/4.0.0">
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>hadoopwatch</groupId>
+  <artifactId>lab-s3a</artifactId>
+  <version>1</version>
+  <packaging>pom</packaging>
+  <build>
+    <directory>${into}/maven</directory>
+    <plugins>
+      <plugin>
+        <artifactId>maven-dependency-plugin</artifactId>
+        <version>3.6.1</version>
+        <executions>
+          <execution>
+            <phase>package</phase>
+            <goals><goal>copy</goal></goals>
+            <configuration>
+              <artifactItems>
+                <artifactItem>
+                  <groupId>org.apache.hadoop</groupId>
+                  <artifactId>hadoop-aws</artifactId>
+                  <version>3.5.0</version>
+                </artifactItem>
+                <artifactItem>
+                  <groupId>software.amazon.awssdk</groupId>
+                  <artifactId>bundle</artifactId>
+                  <version>2.35.4</version>
+                </artifactItem>
+                <artifactItem>
+                  <groupId>software.amazon.s3.analyticsaccelerator</groupId>
+                  <artifactId>analyticsaccelerator-s3</artifactId>
+                  <version>1.3.1</version>
+                </artifactItem>
+              </artifactItems>
+              <outputDirectory>${into}/lib</outputDirectory>
+            </configuration>
+          </execution>
+        </executions>
+      </plugin>
+    </plugins>
+  </build>
+</project>

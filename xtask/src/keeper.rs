@@ -1,0 +1,140 @@
+//! Runs a workload's steps under capture, and keeps all that the judge needs.
+
+use std::fs;
+use std::path::PathBuf;
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use anyhow::{Context, Result};
+
+use crate::judge::{Owner, Turn};
+use crate::kept::{self, Kept, Run};
+use crate::lab::{ANALYST, Lab, Side};
+use crate::shell::step;
+use crate::workload::Step;
+
+/// An agent reports a socket's bytes up to two seconds late. The lab idles for this long before and after a run.
+const IDLE: Duration = Duration::from_secs(5);
+
+/// A run that is under way.
+pub struct Keeper {
+    name: String,
+    folder: PathBuf,
+    began_us: i64,
+    turns: Vec<Turn>,
+    load: LoadMeter,
+}
+
+pub fn keep(lab: &mut Lab, name: &str, steps: &[Step]) -> Result<Kept> {
+    let mut keeper = Keeper::begin(lab, name)?;
+    for step in steps {
+        keeper.take(lab, *step)?;
+    }
+    keeper.end(lab)
+}
+
+impl Keeper {
+    /// Replaces any earlier run with this name.
+    pub fn begin(lab: &mut Lab, name: &str) -> Result<Self> {
+        let folder = kept::folder(name);
+        if folder.exists() {
+            fs::remove_dir_all(&folder)?;
+        }
+        fs::create_dir_all(&folder)?;
+        thread::sleep(IDLE);
+        lab.start_capture(Side::Sender)?;
+        Ok(Self { name: name.to_owned(), folder, began_us: now_us()?, turns: Vec::new(), load: LoadMeter::start() })
+    }
+
+    pub fn take(&mut self, lab: &mut Lab, work: Step) -> Result<()> {
+        let what = format!("{}, step {}", self.name, self.turns.len() + 1);
+        let folder = self.folder.clone();
+        self.turn(lab, |lab| match work {
+            Step::Hadoop(line) => {
+                let job = lab.run_client(&what, line, |_, _| Ok(()))?;
+                Ok(job.map_or_else(|| Owner::User("root".to_owned()), Owner::Job))
+            }
+            Step::Killed(line) => Ok(Owner::Job(lab.run_and_kill(&what, line)?)),
+            Step::Analyst(script) => {
+                step(&what, || lab.run_as_analyst(script))?;
+                Ok(Owner::User(ANALYST.to_owned()))
+            }
+            Step::Spark(line) => {
+                let application = step(&what, || lab.run_spark(line))?;
+                fs::write(folder.join(format!("{}.events", application.id)), application.events)?;
+                Ok(Owner::Job(application.id))
+            }
+        })
+    }
+
+    /// Nothing but the daemons may run beside `work`, which says for whom it has worked.
+    pub fn turn(&mut self, lab: &mut Lab, work: impl FnOnce(&mut Lab) -> Result<Owner>) -> Result<()> {
+        let began_us = now_us()?;
+        let owner = work(lab)?;
+        if let Owner::Job(job) = &owner
+            && let Some(log) = lab.master_log(job)?
+        {
+            fs::write(self.folder.join(format!("{job}.syslog")), log)?;
+        }
+        self.turns.push(Turn { owner, began_us });
+        Ok(())
+    }
+
+    pub fn end(self, lab: &mut Lab) -> Result<Kept> {
+        let load = self.load.stop()?;
+        thread::sleep(IDLE);
+        let captures = lab.stop_capture()?;
+        let ended_us = now_us()?;
+        lab.ensure_running()?;
+
+        // The controller may be in the middle of a line.
+        let recording = fs::read_to_string(lab.recording())?;
+        let whole_lines = recording.rfind('\n').map_or(0, |last| last + 1);
+        fs::write(self.folder.join("recording.jsonl"), &recording[..whole_lines])?;
+        for capture in captures {
+            let host = capture.parent().and_then(|home| home.file_name()).context("a capture is on no host")?;
+            fs::copy(&capture, self.folder.join(host).with_extension("pcap"))?;
+            // The lab's files are in memory.
+            fs::remove_file(capture)?;
+        }
+        let build = lab.build().name().to_owned();
+        Kept::finish(
+            &self.folder,
+            Run { name: self.name, build, began_us: self.began_us, ended_us, load, turns: self.turns },
+        )
+    }
+}
+
+fn now_us() -> Result<i64> {
+    Ok(SystemTime::now().duration_since(UNIX_EPOCH)?.as_micros().try_into()?)
+}
+
+/// Counts the runnable threads five times a second. The kernel's own averages would include the run before.
+struct LoadMeter {
+    /// The meter stops when this is dropped.
+    running: Sender<()>,
+    mean: JoinHandle<Result<f64>>,
+}
+
+impl LoadMeter {
+    fn start() -> Self {
+        let (running, stopped) = mpsc::channel();
+        let mean = thread::spawn(move || {
+            let mut counts = Vec::new();
+            while stopped.recv_timeout(Duration::from_millis(200)) == Err(RecvTimeoutError::Timeout) {
+                // The fourth field is like `3/512`, and counts the reader too.
+                let line = fs::read_to_string("/proc/loadavg")?;
+                let runnable: f64 = line.split([' ', '/']).nth(3).context("/proc/loadavg is short")?.parse()?;
+                counts.push(runnable - 1.0);
+            }
+            Ok(counts.iter().sum::<f64>() / counts.len().max(1) as f64)
+        });
+        Self { running, mean }
+    }
+
+    fn stop(self) -> Result<f64> {
+        drop(self.running);
+        self.mean.join().ok().context("the load meter has panicked")?
+    }
+}

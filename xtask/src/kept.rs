@@ -1,0 +1,78 @@
+//! A captured run, kept in a folder, so that it can be judged again without the lab.
+//!
+//! | File | Has |
+//! |---|---|
+//! | `run.json` | A [`Run`] |
+//! | `HOST.pcap` | The packets that the host sent |
+//! | `recording.jsonl` | The controller's recording, from the lab's start to the run's end |
+//! | `JOB.events`, `JOB.syslog` | Spark's event log, or the log of a MapReduce job's ApplicationMaster |
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::judge::Turn;
+use crate::shell::target;
+
+const MANIFEST: &str = "run.json";
+
+/// What the lab did, and under which conditions.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Run {
+    pub name: String,
+    /// This is `debug` or `release`.
+    pub build: String,
+    pub began_us: i64,
+    pub ended_us: i64,
+    /// This is the mean number of threads that ran or waited for a core, on the whole machine.
+    pub load: f64,
+    pub turns: Vec<Turn>,
+}
+
+pub struct Kept {
+    pub folder: PathBuf,
+    pub run: Run,
+}
+
+/// Gives the folder of the latest run with this name.
+pub fn folder(name: &str) -> PathBuf {
+    let words: Vec<&str> =
+        name.split(|letter: char| !letter.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    target().join("lab/runs").join(words.join("-").to_lowercase())
+}
+
+impl Kept {
+    /// Gives `None` if no run with this name has been kept whole.
+    pub fn open(name: &str) -> Result<Option<Self>> {
+        let folder = folder(name);
+        if !folder.join(MANIFEST).exists() {
+            return Ok(None);
+        }
+        let run = serde_json::from_slice(&fs::read(folder.join(MANIFEST))?);
+        Ok(Some(Self { run: run.with_context(|| folder.display().to_string())?, folder }))
+    }
+
+    /// The manifest is written last, since it says that the folder is whole.
+    pub fn finish(folder: &Path, run: Run) -> Result<Self> {
+        fs::write(folder.join(MANIFEST), serde_json::to_vec_pretty(&run)?)?;
+        Ok(Self { folder: folder.to_owned(), run })
+    }
+
+    pub fn recording(&self) -> PathBuf {
+        self.folder.join("recording.jsonl")
+    }
+
+    pub fn files(&self, extension: &str) -> Result<Vec<PathBuf>> {
+        let mut files = Vec::new();
+        for entry in fs::read_dir(&self.folder)? {
+            let path = entry?.path();
+            if path.extension().is_some_and(|found| found == extension) {
+                files.push(path);
+            }
+        }
+        files.sort();
+        Ok(files)
+    }
+}
