@@ -12,7 +12,7 @@ use xtask::lab::fabric::{MASTER, NODES, WORKERS};
 use xtask::lab::{AGENT_PORT, HTTP_PORT, Lab, Plan};
 use xtask::shell::{Run, binary};
 use xtask::workload::SHORT_TERASORT;
-use xtask::{demo, trial};
+use xtask::{demo, floors, trial};
 
 #[test]
 #[ignore = "needs root and Java"]
@@ -26,8 +26,9 @@ fn terasort_is_forecast_as_the_wire_then_carries_it() {
         (lab.relay(MASTER, HTTP_PORT).unwrap(), NODES.map(|node| lab.relay(node, AGENT_PORT).unwrap()));
     let prometheus = Prometheus::scraping(controller, &agents);
     let trial = trial::run(&mut lab, &SHORT_TERASORT).unwrap();
-    println!("{}", trial.verdict.scores_table());
+    println!("{}", trial.verdict.summary());
     demo::check(&lab, &trial).unwrap();
+    floors::TERASORT.check(&trial.verdict).unwrap();
     let job = &lab.ask("jobs", Some(&trial.job)).unwrap()[0];
     assert_eq!((&job["maps_seen"], &job["reduces"], &job["pending_bytes"]), (&12.into(), &4.into(), &0.into()));
 

@@ -4,10 +4,10 @@
 //!
 //! | Line | Says |
 //! |---|---|
-//! | `{"change": {"at_us", "id", "flow"}}` | A flow has appeared or changed since that time. A null flow has gone |
+//! | `{"change": {"at_us", "id", "flow"}}` | A flow that is newer than that time has appeared or changed. A null flow has gone |
 //! | `{"traffic": {"is_final", "host", "row"}}` | A row of `traffic`, at that time or at the end, in all or for a host |
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, BufWriter, Write};
 
 use anyhow::{Result, bail};
@@ -41,6 +41,7 @@ fn main() -> Result<()> {
 /// Derives every flow again after each batch, so it suits only small recordings.
 fn print_changes(forecaster: &mut Forecaster, entries: &[Entry], out: &mut impl Write) -> Result<()> {
     let mut before = flows::rows(&Scope::of(forecaster, None));
+    let earlier_ids: HashSet<String> = before.iter().map(|row| row.id.clone()).collect();
     for batch in entries.chunk_by(|one, next| one.received_us == next.received_us) {
         for entry in batch {
             forecaster.handle(entry);
@@ -50,11 +51,11 @@ fn print_changes(forecaster: &mut Forecaster, entries: &[Entry], out: &mut impl 
         let (old, new) = differing_parts(&before, &now);
         let mut old: HashMap<&str, &FlowRow> = old.iter().map(|row| (row.id.as_str(), row)).collect();
         for row in new {
-            if old.remove(row.id.as_str()) != Some(row) {
+            if old.remove(row.id.as_str()) != Some(row) && !earlier_ids.contains(&row.id) {
                 writeln!(out, "{}", json!({"change": {"at_us": at_us, "id": row.id, "flow": row}}))?;
             }
         }
-        for id in old.keys() {
+        for id in old.into_keys().filter(|id| !earlier_ids.contains(*id)) {
             writeln!(out, "{}", json!({"change": {"at_us": at_us, "id": id, "flow": null}}))?;
         }
         before = now;

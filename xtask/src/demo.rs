@@ -4,13 +4,13 @@ use anyhow::{Result, ensure};
 use comfy_table::Table;
 
 use crate::judge::report::{spark_table, table};
-use crate::judge::{Score, spark};
+use crate::judge::{Score, Verdict};
 use crate::lab::fabric::MASTER;
 use crate::lab::spark::Spark;
 use crate::lab::{HTTP_PORT, Lab, Plan};
-use crate::setup;
 use crate::trial::{self, Trial};
 use crate::workload::SHORT_TERASORT;
+use crate::{floors, setup};
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
@@ -56,30 +56,32 @@ fn in_hadoop(lab: &mut Lab) -> Result<()> {
     println!("\nEach remote shuffle flow of {}, as forecast before its first packet:\n", trial.job);
     println!("{}\n", trial.verdict.flows_table("shuffle"));
     println!("{}\n", reducers_table(lab, &trial)?);
-    println!("{}\n\n{}", trial.verdict.scores_table(), trial.verdict.coverage_table());
-    check(lab, &trial)
+    println!("{}", trial.verdict.summary());
+    check(lab, &trial)?;
+    floors::TERASORT.check(&trial.verdict)
 }
 
 fn in_spark(lab: &mut Lab) -> Result<()> {
-    let name = "a sort and a skewed join";
-    let verdicts = [(name, trial::spark(lab, name, "job sort skew")?)];
+    let verdict = trial::spark(lab, "sort and skewed join", "job sort skew")?;
     for view in ["skew", "matrix"] {
         println!("\n$ hadoopwatch {view}\n{}", lab.show(view, None, "table")?);
     }
-    println!("Against the packets and Spark's own counts:\n\n{}", spark_table(&verdicts));
-    check_spark(lab, &verdicts)
+    println!("Against the packets and Spark's own counts:\n\n{}\n", spark_table(&[&verdict]));
+    println!("{}", verdict.summary());
+    check_spark(lab, &[&verdict])?;
+    floors::SPARK.check(&verdict)
 }
 
-/// Fails unless the applications together meet the targets.
-pub fn check_spark(lab: &Lab, verdicts: &[(&str, spark::Verdict)]) -> Result<()> {
+/// Fails unless the applications' shuffles together meet the targets.
+pub fn check_spark(lab: &Lab, verdicts: &[&Verdict]) -> Result<()> {
     check_agents(lab)?;
-    let verdicts = || verdicts.iter().map(|(_, verdict)| verdict);
-    let score = Score::of(verdicts().flat_map(|verdict| &verdict.flows));
-    let (exact, all) =
-        verdicts().fold((0, 0), |(exact, all), verdict| (exact + verdict.exact_tasks, all + verdict.tasks));
+    let score = Score::of(verdicts.iter().flat_map(|verdict| verdict.all_of_kind("shuffle")));
+    let counts = || verdicts.iter().flat_map(|verdict| &verdict.spark);
+    let exact: usize = counts().map(|counts| counts.exact_tasks).sum();
+    let all: usize = counts().map(|counts| counts.tasks).sum();
     ensure!(all > 0 && 100 * exact >= 99 * all, "{exact} of {all} tasks match Spark's count");
     ensure!(score.volume_error() <= 0.03, "the volume error is over 3%");
-    ensure!(score.in_advance_by_bytes() >= 0.95, "under 95% of the remote bytes were forecast in advance");
+    ensure!(score.foreseen() >= 0.95, "under 95% of the remote bytes were forecast in advance");
     Ok(())
 }
 
@@ -101,13 +103,13 @@ pub fn check(lab: &Lab, trial: &Trial) -> Result<()> {
     }
     let score = Score::of(trial.verdict.of_kind("shuffle"));
     ensure!(
-        score.flows > 0 && score.foreseen == score.flows,
+        score.flows > 0 && score.forecast_flows == score.flows,
         "{} of {} shuffle flows were forecast",
-        score.foreseen,
+        score.forecast_flows,
         score.flows
     );
     ensure!(score.volume_error() <= 0.001, "the shuffle's volume error is over 0.1%");
-    ensure!(score.in_advance() >= 0.99, "under 99% of shuffle flows were forecast in advance");
+    ensure!(score.foreseen_by_count() >= 0.99, "under 99% of shuffle flows were forecast in advance");
     let totals = reducer_totals(lab, trial)?;
     ensure!(!totals.is_empty(), "no reducer finished");
     for (reducer, forecast, counter) in totals {

@@ -30,7 +30,7 @@ pub struct Truth {
 
 impl From<Trial> for Truth {
     fn from(Trial { job, verdict, shuffle_counters }: Trial) -> Self {
-        println!("{}", verdict.scores_table());
+        println!("{}", verdict.summary());
         Self {
             job,
             wire: verdict.flows.into_iter().filter_map(|flow| flow.wire).collect(),

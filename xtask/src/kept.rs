@@ -13,13 +13,14 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::judge::Turn;
-use crate::shell::target;
+use crate::judge::{self, Turn, Verdict};
+use crate::lab::Build;
+use crate::shell::{step, target};
 
 const MANIFEST: &str = "run.json";
 
 /// What the lab did, and under which conditions.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Run {
     pub name: String,
     /// This is `debug` or `release`.
@@ -58,6 +59,11 @@ impl Kept {
     pub fn finish(folder: &Path, run: Run) -> Result<Self> {
         fs::write(folder.join(MANIFEST), serde_json::to_vec_pretty(&run)?)?;
         Ok(Self { folder: folder.to_owned(), run })
+    }
+
+    /// Replays the recording with that build of the controller's code.
+    pub fn judge(&self, build: &Build) -> Result<Verdict> {
+        step(&format!("judging {}", self.run.name), || judge::judge(self, &build.binary("examples/replayer")))
     }
 
     pub fn recording(&self) -> PathBuf {

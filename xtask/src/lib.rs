@@ -8,6 +8,7 @@ pub mod dist;
 pub mod ebpf;
 pub mod eval;
 pub mod fixtures;
+pub mod floors;
 pub mod fuzz;
 pub mod guest;
 pub mod judge;

@@ -170,7 +170,7 @@ fn storage(lab: &mut Lab) -> Result<Truth> {
         hadoop org.apache.hadoop.hdfs.tools.DFSAdmin -safemode enter
         hadoop org.apache.hadoop.hdfs.tools.DFSAdmin -saveNamespace
         hadoop org.apache.hadoop.hdfs.tools.DFSAdmin -safemode leave";
-    let trial = trial::measure(lab, |lab| {
+    let trial = trial::measure(lab, "storage", |lab| {
         step("writing, balancing and replicating", || lab.on(WORKERS[0], "bash").args(["-ec", script]).text())?;
         let uber = "job Aggregation -Dmapreduce.job.ubertask.enable=true -Dmapred.reduce.tasks=1 /small /sums";
         lab.run_job("an uber job", uber, |_, _| Ok(()))

@@ -73,7 +73,7 @@ fn installed_jdk(prefix: &str) -> Option<PathBuf> {
 /// Builds with the selection that `cargo test` uses, so that the two share their work.
 pub fn binaries(optimised: bool) -> Result<()> {
     match optimised {
-        true => cargo_release("build").args(["--bins", "--example", "forecast_history"]).run(),
+        true => cargo_release("build").args(["--bins", "--example", "replayer"]).run(),
         false => cargo().args(["build", "--workspace", "--bins", "--examples", "--tests"]).run(),
     }
 }

@@ -2,18 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::PathBuf;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use walkdir::WalkDir;
 
-use crate::judge::history::History;
-use crate::judge::{self, Verdict};
+use crate::judge::{Owner, Verdict};
+use crate::keeper::{self, Keeper};
+use crate::kept::Kept;
+use crate::lab::Lab;
 use crate::lab::fabric::WORKERS;
-use crate::lab::{Lab, Side};
-use crate::shell::{step, wait_for};
-use crate::workload::Workload;
+use crate::shell::wait_for;
+use crate::workload::{Step, Workload};
 
 pub struct Trial {
     pub job: String,
@@ -22,45 +22,44 @@ pub struct Trial {
     pub shuffle_counters: BTreeMap<String, u64>,
 }
 
-pub fn run(lab: &mut Lab, workload: &Workload) -> Result<Trial> {
-    prepare(lab, workload)?;
-    measure(lab, |lab| lab.run_job(workload.name, workload.job, |_, _| Ok(())))
+impl Trial {
+    /// The trial's job is that of the run's last turn.
+    pub fn of(lab: &Lab, kept: &Kept) -> Result<Self> {
+        let Some(Owner::Job(job)) = kept.run.turns.last().map(|turn| turn.owner.clone()) else {
+            bail!("{} did not end with a job", kept.run.name);
+        };
+        settle(lab)?;
+        let mut shuffle_counters = shuffle_counters(lab)?;
+        shuffle_counters.retain(|attempt, _| attempt.contains(&job[3..]));
+        Ok(Self { job, verdict: kept.judge(lab.build())?, shuffle_counters })
+    }
 }
 
+/// Captures a short workload, from the loading of its input on.
+pub fn run(lab: &mut Lab, workload: &Workload) -> Result<Trial> {
+    let kept = keeper::keep(lab, &format!("short {}", workload.name), &workload.steps())?;
+    Trial::of(lab, &kept)
+}
+
+/// Loads the input with no capture.
 pub fn prepare(lab: &mut Lab, workload: &Workload) -> Result<()> {
     let what = format!("making {}'s input", workload.name);
     workload.prepare.iter().try_for_each(|line| lab.run_client(&what, line, |_, _| Ok(())).map(drop))
 }
 
-/// `work` gives the id of its main job.
-pub fn measure(lab: &mut Lab, work: impl FnOnce(&mut Lab) -> Result<String>) -> Result<Trial> {
-    let (job, captures, history) = captured(lab, work)?;
-    let verdict = step("splitting the capture into flows", || judge::judge(&captures, &history))?;
-    Ok(Trial {
-        shuffle_counters: shuffle_counters(lab)?.into_iter().filter(|(id, _)| id.contains(&job[3..])).collect(),
-        job,
-        verdict,
-    })
+/// Captures `work`, which gives the id of the job that it all counts for.
+pub fn measure(lab: &mut Lab, name: &str, work: impl FnOnce(&mut Lab) -> Result<String>) -> Result<Trial> {
+    let mut keeper = Keeper::begin(lab, name)?;
+    keeper.turn(lab, |lab| Ok(Owner::Job(work(lab)?)))?;
+    let kept = keeper.end(lab)?;
+    Trial::of(lab, &kept)
 }
 
 /// `line` is the arguments of the lab's `spark` command.
-pub fn spark(lab: &mut Lab, name: &str, line: &str) -> Result<judge::spark::Verdict> {
-    let (application, captures, history) =
-        captured(lab, |lab| step(&format!("running {name}"), || lab.run_spark(line)))?;
-    let tasks = judge::spark::tasks(&application.id, &application.events)?;
-    step("splitting the capture into flows", || judge::spark::judge(&captures, &history, &tasks))
-}
-
-fn captured<T>(lab: &mut Lab, work: impl FnOnce(&mut Lab) -> Result<T>) -> Result<(T, Vec<PathBuf>, History)> {
+pub fn spark(lab: &mut Lab, name: &str, line: &'static str) -> Result<Verdict> {
+    let kept = keeper::keep(lab, name, &[Step::Spark(line)])?;
     settle(lab)?;
-    lab.start_capture(Side::Sender)?;
-    let began_us = i64::try_from(SystemTime::now().duration_since(UNIX_EPOCH)?.as_micros())?;
-    let outcome = work(lab)?;
-    let captures = lab.stop_capture()?;
-    lab.ensure_running()?;
-    settle(lab)?;
-    let replay = || History::of(&lab.binary("examples/forecast_history"), &lab.recording(), began_us);
-    Ok((outcome, captures, step("replaying the forecasts", replay)?))
+    kept.judge(lab.build())
 }
 
 /// Fails unless every flow comes to an end.

@@ -3,7 +3,7 @@
 /// Each line is the arguments of the lab's `hadoop` command.
 pub struct Workload {
     pub name: &'static str,
-    /// Makes the input. It is not measured.
+    /// These make the input.
     pub prepare: &'static [&'static str],
     pub job: &'static str,
 }

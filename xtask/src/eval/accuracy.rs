@@ -9,35 +9,23 @@ use anyhow::Result;
 
 use super::Run;
 use super::charts::{self, Series};
-use crate::judge::report::{millis, percent, table};
+use super::target::Target;
+use crate::judge::report::{kinds_table, millis, payload_table, percent, table};
 use crate::judge::{Judged, Score, Subject, Verdict};
 
 const KINDS: [&str; 3] = ["import", "shuffle", "export"];
 
-enum Target {
-    AtMost(f64),
-    AtLeast(f64),
-    None,
-}
-
 /// A line of the summary.
 struct Figure(&'static str, Target, fn(&Verdict) -> f64);
 
-const EXPORT_LINES_END: usize = 5;
-const FIGURES: [Figure; 10] = [
+/// These are the paper's measures. They leave out refetches, overruns and what killed attempts broke off.
+const FIGURES: [Figure; 6] = [
     Figure("Shuffle volume error", Target::AtMost(0.001), |run| Score::of(run.of_kind("shuffle")).volume_error()),
     Figure("Import volume error", Target::AtMost(0.03), |run| Score::of(run.of_kind("import")).volume_error()),
     Figure("Export volume error", Target::AtMost(0.05), |run| Score::of(run.of_kind("export")).volume_error()),
     Figure("- first wave of reducers", Target::None, |run| exports_of_wave(run, true).volume_error()),
     Figure("- later waves", Target::None, |run| exports_of_wave(run, false).volume_error()),
-    Figure("Flows in advance", Target::AtLeast(0.97), |run| foretellable(run).in_advance()),
-    Figure("- by bytes", Target::None, |run| foretellable(run).in_advance_by_bytes()),
-    Figure("- nothing set apart", Target::None, |run| Score::of(&run.flows).in_advance()),
-    Figure("Coverage", Target::AtLeast(0.95), Verdict::coverage),
-    Figure("Imports with the right replica", Target::None, |run| {
-        let imports = || run.of_kind("import").filter(|flow| flow.sourceless_lead_us.is_some());
-        imports().filter(|flow| flow.lead_us == flow.sourceless_lead_us).count() as f64 / imports().count() as f64
-    }),
+    Figure("Flows foreseen, by count", Target::AtLeast(0.97), |run| foretellable(run).foreseen_by_count()),
 ];
 
 pub fn report(runs: &[Run], provenance: &str, folder: &Path) -> Result<()> {
@@ -53,52 +41,34 @@ fn foretellable(run: &Verdict) -> Score {
 /// The first wave is the reducers that had begun to fetch before any had begun to write.
 fn exports_of_wave(run: &Verdict, first: bool) -> Score {
     let wire = |kind| run.of_kind(kind).filter_map(|flow| flow.wire.as_ref());
-    let writing_us = wire("export").map(|flow| flow.first_us).min().unwrap_or(i64::MAX);
+    let by_reducers = wire("export").filter(|flow| flow.task.as_ref().is_some_and(|task| task.contains("_r_")));
+    let writing_us = by_reducers.map(|flow| flow.first_us).min().unwrap_or(i64::MAX);
     let early = wire("shuffle").filter(|flow| flow.first_us < writing_us).filter_map(|flow| match flow.subject {
         Subject::Partition { partition, .. } => Some(format!("_r_{partition:06}_")),
         _ => None,
     });
     let early: BTreeSet<String> = early.collect();
-    let is_early = |flow: &Judged| {
-        let writer = flow.row.as_ref().and_then(|row| row.src.as_ref());
-        writer.is_some_and(|writer| early.iter().any(|reducer| writer.contains(reducer)))
+    let is_of_wave = |flow: &&Judged| {
+        let writer = flow.row.as_ref().and_then(|row| row.src.as_deref()).unwrap_or_default();
+        writer.contains("_r_") && early.iter().any(|reducer| writer.contains(reducer)) == first
     };
-    Score::of(run.of_kind("export").filter(|flow| is_early(flow) == first))
+    Score::of(run.of_kind("export").filter(is_of_wave))
 }
 
 fn summary(runs: &[Run]) -> comfy_table::Table {
     let mut rows = Vec::new();
     for Figure(name, target, measure) in FIGURES {
-        let (words, low, high) = match target {
-            Target::AtMost(limit) => (format!("at most {}", percent(limit)), 0.0, limit),
-            Target::AtLeast(limit) => (format!("at least {}", percent(limit)), limit, 1.0),
-            Target::None => (String::new(), 0.0, 0.0),
-        };
-        let cell = |value: f64| {
-            if words.is_empty() || (low..=high).contains(&value) {
-                percent(value)
-            } else {
-                format!("**{}**", percent(value))
-            }
-        };
-        let cells: Vec<String> = runs.iter().map(|run| cell(measure(&run.verdict))).collect();
-        rows.push([vec![name.to_owned(), words], cells].concat());
+        let mut row = vec![name.to_owned(), target.words()];
+        row.extend(runs.iter().map(|run| target.show(measure(&run.verdict))));
+        rows.push(row);
     }
-    let repeated = runs.iter().map(|run| percent(run.repeats.export_error));
-    let name = ["- when the job is run again, by the DataNodes' logs", ""].map(str::to_owned);
-    rows.insert(EXPORT_LINES_END, name.into_iter().chain(repeated).collect());
-    let lead = |run: &Run| {
-        let leads = run
-            .verdict
-            .of_kind("import")
-            .filter(|flow| flow.wire.is_some())
-            .map(|flow| flow.sourceless_lead_us.unwrap_or(0));
-        let mut leads_us: Vec<i64> = leads.collect();
-        leads_us.sort_unstable();
-        millis(Score { leads_us, ..Score::default() }.lead_ms(0.5))
-    };
-    let name = ["Median lead of an import's destination and volume, ms", "over 1000"].map(str::to_owned);
-    rows.push(name.into_iter().chain(runs.iter().map(lead)).collect());
+    if let Some(errors) = runs.iter().map(|run| run.repeats.export_error.map(percent)).collect::<Option<Vec<_>>>() {
+        let name = "Export volume error when the job is run again, by the DataNodes' logs";
+        rows.push([vec![name.to_owned(), String::new()], errors].concat());
+    }
+    let mut leads = vec!["Median lead of a foreseen import, ms".to_owned(), "over 1000".to_owned()];
+    leads.extend(runs.iter().map(|run| millis(Score::of(run.verdict.of_kind("import")).lead_ms(0.5))));
+    rows.push(leads);
     table(&["", "target"].into_iter().chain(runs.iter().map(|run| run.name)).collect::<Vec<_>>(), 2, rows)
 }
 
@@ -106,7 +76,9 @@ fn page(provenance: &str, runs: &[Run]) -> Result<String> {
     let mut page = format!("# Accuracy: results\n\n{provenance}\n");
     writeln!(
         page,
-        "One run of each job; [the method](../accuracy.md). A figure in bold misses its target.\n\n{}\n",
+        "One run of each job; [the method](../accuracy.md), and [every flow](accuracy.jsonl). Their Foreseen, Phantom and Owned\n\
+         stand [beside the everyday workloads'](everyday.md#each-workload). These are the paper's measures, which leave out\n\
+         refetches, overruns and killed attempts. A figure in bold misses its target.\n\n{}\n",
         summary(runs)
     )?;
     for (title, name) in [
@@ -119,7 +91,7 @@ fn page(provenance: &str, runs: &[Run]) -> Result<String> {
         writeln!(page, "![The equivalent of the paper's {title}]({name}.svg)")?;
     }
     for Run { name, verdict, .. } in runs {
-        writeln!(page, "\n## {name}\n\n{}\n\n{}", verdict.scores_table(), verdict.coverage_table())?;
+        writeln!(page, "\n## {name}\n\n{}\n\n{}", kinds_table(&[verdict]), payload_table(&[verdict]))?;
     }
     Ok(page)
 }

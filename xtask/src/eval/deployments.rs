@@ -7,11 +7,11 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
-use crate::judge::report::{percent, table};
-use crate::judge::{Judged, Score, Verdict};
+use super::Setting;
+use crate::judge::report::{kinds_table, percent, table};
+use crate::judge::{Headline, Score, Verdict};
 use crate::lab::fabric::NODES;
-use crate::lab::{Build, Deployment, Lab, Plan};
-use crate::shell::target;
+use crate::lab::{Deployment, Lab, Plan};
 use crate::workload::{MAP_ONLY, REPLICATED_TERASORT, Workload};
 use crate::{demo, trial};
 
@@ -23,27 +23,12 @@ const TOLERANCE: f64 = 0.02;
 struct Run {
     deployment: String,
     job: &'static str,
-    /// This is the machine's load average over the job's last minute, which includes the lab's own work.
-    load: f64,
     /// This counts the rotations of the daemons' logs during the job.
     rotations: usize,
     /// This counts the block ids that the capture shows in more than one pool.
     colliding_ids: usize,
-    /// Each flow is one that ran, or was forecast, or both.
-    flows: Vec<RawFlow>,
-    other_bytes: BTreeMap<&'static str, u64>,
-    #[serde(skip)]
+    #[serde(flatten)]
     verdict: Verdict,
-}
-
-#[derive(Serialize)]
-struct RawFlow {
-    kind: String,
-    apart: Option<&'static str>,
-    wire_bytes: u64,
-    forecast_bytes: u64,
-    lead_us: Option<i64>,
-    sourceless_lead_us: Option<i64>,
 }
 
 struct Figure {
@@ -52,9 +37,8 @@ struct Figure {
     measure: fn(&Verdict) -> f64,
 }
 
-const FIGURES: [Figure; 8] = [
-    Figure { name: "Foreseen, of all TCP payload", is_error: false, measure: foreseen },
-    Figure { name: "Coverage", is_error: false, measure: Verdict::coverage },
+const FIGURES: [Figure; 7] = [
+    Figure { name: "Foreseen, of all TCP payload", is_error: false, measure: |run| Headline::of(&[run]).foreseen() },
     Figure { name: "Shuffle volume error", is_error: true, measure: |run| volume_error(run, "shuffle") },
     Figure { name: "Import volume error", is_error: true, measure: |run| volume_error(run, "import") },
     Figure { name: "Export volume error", is_error: true, measure: |run| volume_error(run, "export") },
@@ -63,11 +47,11 @@ const FIGURES: [Figure; 8] = [
     Figure { name: "Export bytes in advance", is_error: false, measure: |run| in_advance(run, "export") },
 ];
 
-pub fn run(build: &Build, folder: &Path) -> Result<()> {
+pub fn run(setting: &Setting, folder: &Path) -> Result<()> {
     let mut runs = Vec::new();
     let mut faults = Vec::new();
     for deployment in [Deployment::Plain, Deployment::Secure, Deployment::Vendor] {
-        let mut lab = Lab::start(&Plan { deployment, build: build.clone(), ..Plan::default() })?;
+        let mut lab = Lab::start(&Plan { deployment, build: setting.build.clone(), ..Plan::default() })?;
         // With security on, Hadoop's shuffle handler needs libhadoop, which Maven Central does not carry.
         let workloads =
             if deployment == Deployment::Secure { &[MAP_ONLY][..] } else { &[REPLICATED_TERASORT, MAP_ONLY] };
@@ -76,14 +60,12 @@ pub fn run(build: &Build, folder: &Path) -> Result<()> {
         for workload in workloads {
             runs.push(measure(&mut lab, deployment, workload)?);
         }
-        fs::copy(lab.recording(), target().join(format!("{deployment}.jsonl")))?;
         for outcome in [demo::check_agents(&lab), check_folders(&lab)] {
             faults.extend(outcome.err().map(|error| format!("in the {deployment} lab, {error:#}")));
         }
     }
-    let lines: Vec<String> = runs.iter().map(serde_json::to_string).collect::<Result<_, _>>()?;
-    fs::write(folder.join("deployments.jsonl"), lines.join("\n") + "\n")?;
-    fs::write(folder.join("deployments.md"), page(&runs, build)?)?;
+    super::write_raw(&folder.join("deployments.jsonl"), &runs)?;
+    fs::write(folder.join("deployments.md"), page(&runs, setting)?)?;
 
     let of_vendor = || runs.iter().filter(|run| run.deployment == Deployment::Vendor.to_string());
     ensure!(of_vendor().all(|run| run.rotations > 0), "no log rotated during one of the vendor's jobs");
@@ -93,35 +75,17 @@ pub fn run(build: &Build, folder: &Path) -> Result<()> {
 }
 
 fn measure(lab: &mut Lab, deployment: Deployment, workload: &Workload) -> Result<Run> {
-    let mut load = 0.0;
     let mut rotations = 0;
-    let trial = trial::measure(lab, |lab| {
+    let trial = trial::measure(lab, &format!("{deployment} {}", workload.name), |lab| {
         let backups_before = lab.log_backups();
         let job = lab.run_job(workload.name, workload.job, |_, _| Ok(()))?;
         rotations = lab.log_backups() - backups_before;
-        load = fs::read_to_string("/proc/loadavg")?.split(' ').next().unwrap_or_default().parse()?;
         Ok(job)
     })?;
     let verdict = trial.verdict;
-    println!("{} in the {deployment} lab\n\n{}\n", workload.name, verdict.scores_table());
-    let raw = |flow: &Judged| RawFlow {
-        kind: flow.kind.clone(),
-        apart: flow.apart,
-        wire_bytes: flow.wire_bytes(),
-        forecast_bytes: flow.forecast_bytes,
-        lead_us: flow.lead_us,
-        sourceless_lead_us: flow.sourceless_lead_us,
-    };
-    Ok(Run {
-        deployment: deployment.to_string(),
-        job: workload.name,
-        load,
-        rotations,
-        colliding_ids: colliding_ids(&verdict),
-        flows: verdict.flows.iter().map(raw).collect(),
-        other_bytes: verdict.other_bytes.clone(),
-        verdict,
-    })
+    println!("{} in the {deployment} lab\n\n{}\n", workload.name, kinds_table(&[&verdict]));
+    let colliding_ids = colliding_ids(&verdict);
+    Ok(Run { deployment: deployment.to_string(), job: workload.name, rotations, colliding_ids, verdict })
 }
 
 /// No agent has been given a folder. Each must have found some, and none outside its own host in the lab.
@@ -143,31 +107,19 @@ fn colliding_ids(verdict: &Verdict) -> usize {
     pools.values().filter(|pools| pools.len() > 1).count()
 }
 
-/// A reader picks among equal replicas at random, so an import needs only the right destination and volume.
-fn is_in_advance(flow: &&Judged) -> bool {
-    if flow.kind == "import" { flow.sourceless_lead_us.is_some() } else { flow.lead_us.is_some() }
-}
-
-fn foreseen(verdict: &Verdict) -> f64 {
-    Score::of(verdict.flows.iter().filter(is_in_advance)).wire_bytes as f64 / verdict.tcp_bytes() as f64
-}
-
 fn in_advance(verdict: &Verdict, kind: &str) -> f64 {
-    let early = Score::of(verdict.of_kind(kind).filter(is_in_advance));
-    early.wire_bytes as f64 / Score::of(verdict.of_kind(kind)).wire_bytes as f64
+    Score::of(verdict.of_kind(kind)).foreseen()
 }
 
 fn volume_error(verdict: &Verdict, kind: &str) -> f64 {
     Score::of(verdict.of_kind(kind)).volume_error()
 }
 
-fn page(runs: &[Run], build: &Build) -> Result<String> {
-    let is_debug = *build == Build::Debug;
-    let provenance = super::provenance(if is_debug { "deployments --debug" } else { "deployments" }, &Plan::default())?;
+fn page(runs: &[Run], setting: &Setting) -> Result<String> {
     let mut page = format!(
-        "# Deployments: results\n\n{provenance}\nOne run of each job, with {} builds; [the method](../accuracy.md#deployments), \
+        "# Deployments: results\n\n{}\nOne run of each job; [the method](../accuracy.md#deployments), \
          and [every flow](deployments.jsonl).\nA figure in bold is more than two points worse than the plain lab's.\n",
-        if is_debug { "debug" } else { "release" }
+        setting.provenance("deployments", &Plan::default())?
     );
     for job in [REPLICATED_TERASORT.name, MAP_ONLY.name] {
         let of_job: Vec<&Run> = runs.iter().filter(|run| run.job == job).collect();
@@ -175,7 +127,7 @@ fn page(runs: &[Run], build: &Build) -> Result<String> {
         println!("{job}\n\n{summary}\n");
         page += &format!("\n## {job}\n\n{summary}\n");
         for run in of_job {
-            page += &format!("\n### {job}, {}\n\n{}\n", run.deployment, run.verdict.scores_table());
+            page += &format!("\n### {job}, {}\n\n{}\n", run.deployment, kinds_table(&[&run.verdict]));
         }
     }
     Ok(page)
@@ -200,11 +152,11 @@ fn summary(runs: &[&Run]) -> Result<comfy_table::Table> {
     }
     add_row("Remote imports", &|run| Score::of(run.verdict.of_kind("import")).flows.to_string());
     add_row("- with the right replica in advance", &|run| {
-        Score::of(run.verdict.of_kind("import")).leads_us.len().to_string()
+        run.verdict.of_kind("import").filter(|flow| flow.is_source_hit).count().to_string()
     });
     add_row("Block ids seen in two pools", &|run| run.colliding_ids.to_string());
     add_row("Rotations of daemons' logs", &|run| run.rotations.to_string());
-    add_row("The machine's load average", &|run| format!("{:.1}", run.load));
+    add_row("Load", &|run| format!("{:.1}", run.verdict.run.load));
     let header: Vec<&str> = [""].into_iter().chain(runs.iter().map(|run| run.deployment.as_str())).collect();
     Ok(table(&header, 1, rows))
 }

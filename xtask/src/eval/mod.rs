@@ -7,24 +7,29 @@ mod everyday;
 pub mod interval;
 mod overhead;
 mod packages;
+mod peers;
 mod questions;
 mod recovery;
 mod simulated;
 mod spark;
 mod steered;
+mod target;
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
 use self::overhead::Repeats;
 use crate::judge::Verdict;
+use crate::kept::Kept;
 use crate::lab::{Build, Lab, Plan};
-use crate::shell::{Run as _, cargo, target, workspace};
+use crate::shell::{Run as _, cargo, workspace};
+use crate::trial::Trial;
 use crate::workload::EVALUATED;
-use crate::{demo, setup, trial};
+use crate::{demo, keeper, setup};
 
 /// One job: its first run under capture, and then its timed repeats in the same lab.
 struct Run {
@@ -36,10 +41,12 @@ struct Run {
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 enum Part {
-    /// Foreseen, Phantom and Owned for everyday Spark and HDFS, in the lab
-    Everyday,
     /// Accuracy, lead and overhead, in the lab
     Forecasts,
+    /// Foreseen, Phantom and Owned for everyday Spark and HDFS, in the lab
+    Everyday,
+    /// Whom `peers` blames for a lossy link, in the lab
+    Peers,
     /// The plain lab beside a secure one and a vendor's
     Deployments,
     /// Spark's shuffle, in the lab
@@ -58,35 +65,47 @@ enum Part {
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
-    #[arg(default_values = ["forecasts", "deployments", "spark", "optimizer", "simulator", "recovery", "questions", "packages"])]
+    #[arg(default_values = ["forecasts", "everyday", "peers", "deployments", "spark", "optimizer", "simulator", "recovery", "questions", "packages"])]
     parts: Vec<Part>,
-    /// Timed runs of each job, with the agents and without; with none, the scores are printed and checked, and no page is written
+    /// Timed runs of each job, with the agents and without; with none, the page of job times stays as it is
     #[arg(long, default_value_t = 3)]
     pairs: u32,
-    /// Run `deployments` with debug builds, which are quicker to make and slower to forecast
+    /// Use debug builds, which are quicker to make and slower to forecast, for the parts from `forecasts` to `spark`
     #[arg(long)]
     debug: bool,
-    /// Run only the workload with this name
-    #[arg(long, value_name = "NAME")]
-    only: Vec<String>,
+    /// Start no lab for `forecasts` and `everyday`, and judge the runs that are kept in target/lab/runs
+    #[arg(long)]
+    kept: bool,
     #[command(flatten)]
     steered: steered::Rounds,
 }
 
+/// How the parts that judge forecasts get their runs.
+struct Setting {
+    build: Build,
+    /// The runs are those that were kept last time.
+    is_kept: bool,
+}
+
 pub fn run(options: &Options) -> Result<()> {
+    let can_be_kept = |part: &Part| matches!(part, Part::Forecasts | Part::Everyday);
+    let can_be_debug = |part: &Part| can_be_kept(part) || matches!(part, Part::Peers | Part::Deployments | Part::Spark);
+    ensure!(!options.kept || options.parts.iter().all(can_be_kept), "--kept is for `forecasts` and `everyday`");
     let folder = workspace().join("docs/results");
     fs::create_dir_all(&folder)?;
     if options.debug {
         cargo().args(["build", "--workspace", "--bins", "--example", "replayer"]).run()?;
     }
-    if !options.debug || options.parts.iter().any(|part| !matches!(part, Part::Deployments | Part::Everyday)) {
+    if !options.debug || !options.parts.iter().all(can_be_debug) {
         setup::binaries(true)?;
     }
+    let setting = Setting { build: if options.debug { Build::Debug } else { Build::Release }, is_kept: options.kept };
     options.parts.iter().try_for_each(|part| match part {
-        Part::Everyday => everyday::run(&Build::Debug, &options.only),
-        Part::Forecasts => forecasts(options.pairs, &folder),
-        Part::Deployments => deployments::run(if options.debug { &Build::Debug } else { &Build::Release }, &folder),
-        Part::Spark => spark::run(&folder),
+        Part::Forecasts => forecasts(&setting, if options.kept { 0 } else { options.pairs }, &folder),
+        Part::Everyday => everyday::run(&setting, &folder),
+        Part::Peers => peers::run(&setting, &folder),
+        Part::Deployments => deployments::run(&setting, &folder),
+        Part::Spark => spark::run(&setting, &folder),
         Part::Optimizer => steered::run(&options.steered, &folder),
         Part::Recovery => recovery::run(&folder),
         Part::Questions => questions::run(),
@@ -95,27 +114,67 @@ pub fn run(options: &Options) -> Result<()> {
     })
 }
 
-fn forecasts(pairs: u32, folder: &Path) -> Result<()> {
-    let plan = Plan { build: Build::Release, ..Plan::default() };
-    plan.prepare()?;
-    let (mut runs, mut checked) = (Vec::new(), Ok(()));
+fn forecasts(setting: &Setting, pairs: u32, folder: &Path) -> Result<()> {
+    let plan = Plan { build: setting.build.clone(), ..Plan::default() };
+    let mut runs = Vec::new();
+    let mut checked = Ok(());
     for (turn, workload) in (0..).zip(&EVALUATED) {
-        let mut lab = Lab::start(&plan)?;
-        let trial = trial::run(&mut lab, workload)?;
-        println!("{}\n\n{}", trial.verdict.scores_table(), trial.verdict.coverage_table());
-        fs::copy(lab.recording(), target().join(format!("lab/{}.jsonl", workload.name)))?;
-        checked = checked.and(demo::check(&lab, &trial));
-        let dependencies = lab.ask("dependencies", Some(&trial.job))?;
-        let repeats = overhead::repeat(&mut lab, workload, turn..turn + pairs)?;
-        runs.push(Run { name: workload.name, verdict: trial.verdict, dependencies, repeats });
+        let name = workload.name;
+        let mut repeats = Repeats::default();
+        let verdict = if setting.is_kept {
+            setting.judge(name)?.with_context(|| format!("no run of {name} is kept"))?
+        } else {
+            let mut lab = Lab::start(&plan)?;
+            let kept = keeper::keep(&mut lab, name, &workload.steps())?;
+            let trial = Trial::of(&lab, &kept)?;
+            checked = checked.and(demo::check(&lab, &trial));
+            repeats = overhead::repeat(&mut lab, workload, turn..turn + pairs)?;
+            trial.verdict
+        };
+        println!("{}", verdict.summary());
+        runs.push(Run { name, verdict, dependencies: setting.dependencies(name)?, repeats });
     }
-    if pairs == 0 {
-        return checked;
-    }
-    let provenance = provenance(&format!("forecasts --pairs {pairs}"), &plan)?;
+    let provenance = setting.provenance(&format!("forecasts --pairs {pairs}"), &plan)?;
+    write_raw(&folder.join("accuracy.jsonl"), runs.iter().map(|run| &run.verdict))?;
     accuracy::report(&runs, &provenance, folder)?;
-    overhead::report(&runs, &provenance, folder)?;
+    if pairs > 0 {
+        overhead::report(&runs, &provenance, folder)?;
+    }
     checked
+}
+
+impl Setting {
+    /// Judges the kept run with this name, if there is one.
+    fn judge(&self, name: &str) -> Result<Option<Verdict>> {
+        let Some(kept) = Kept::open(name)? else { return Ok(None) };
+        let build = &kept.run.build;
+        ensure!(build == self.build.name(), "the kept run of {name} is of a {build} build, and this is not");
+        kept.judge(&self.build).map(Some)
+    }
+
+    /// Gives the rows of the `dependencies` view for a kept run's last job.
+    fn dependencies(&self, name: &str) -> Result<Vec<Value>> {
+        let kept = Kept::open(name)?.with_context(|| format!("no run of {name} is kept"))?;
+        let job = kept.run.turns.last().context("a run has no turn")?.owner.to_string();
+        let mut view = Command::new(self.build.binary("hadoopwatch"));
+        view.args(["dependencies", "--output", "json", "--job", &job, "--input"]).arg(kept.recording());
+        view.text()?.lines().map(|line| Ok(serde_json::from_str(line)?)).collect()
+    }
+
+    fn provenance(&self, command: &str, plan: &Plan) -> Result<String> {
+        let flag = if self.build == Build::Debug { " --debug" } else { "" };
+        Ok(format!("{} The builds are {} ones.", provenance(&format!("{command}{flag}"), plan)?, self.build.name()))
+    }
+}
+
+/// Writes the raw results, a run to a line.
+fn write_raw(path: &Path, runs: impl IntoIterator<Item = impl serde::Serialize>) -> Result<()> {
+    let mut lines = String::new();
+    for run in runs {
+        lines += &serde_json::to_string(&run)?;
+        lines.push('\n');
+    }
+    Ok(fs::write(path, lines)?)
 }
 
 /// The line under a results page's title.

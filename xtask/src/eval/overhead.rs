@@ -13,16 +13,17 @@ use crate::judge::report::table;
 use crate::lab::Lab;
 use crate::workload::Workload;
 
+#[derive(Default)]
 pub struct Repeats {
     /// Without the agents, and with them.
     seconds: [Vec<f64>; 2],
     /// Of the tasks' remote exports in the last watched run.
-    pub export_error: f64,
+    pub export_error: Option<f64>,
 }
 
 /// The two arms take turns to go first.
 pub fn repeat(lab: &mut Lab, workload: &Workload, turns: Range<u32>) -> Result<Repeats> {
-    let mut repeats = Repeats { seconds: Default::default(), export_error: f64::NAN };
+    let mut repeats = Repeats::default();
     for is_watched in turns.flat_map(|turn| [turn % 2 == 0, turn % 2 == 1]) {
         lab.set_agents(is_watched)?;
         let output = workload.job.rsplit(' ').next().unwrap_or_default();
@@ -31,7 +32,7 @@ pub fn repeat(lab: &mut Lab, workload: &Workload, turns: Range<u32>) -> Result<R
         let job = lab.run_job(workload.name, workload.job, |_, _| Ok(()))?;
         repeats.seconds[usize::from(is_watched)].push(began.elapsed().as_secs_f64());
         if is_watched {
-            repeats.export_error = export_error(lab, &job)?;
+            repeats.export_error = Some(export_error(lab, &job)?);
         }
     }
     Ok(repeats)

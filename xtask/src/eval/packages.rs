@@ -71,6 +71,6 @@ fn forecast(binaries: &Path) -> Result<()> {
     eprintln!("\nWith {}:", binaries.display());
     let mut lab = Lab::start(&Plan { build: Build::Installed(binaries.to_owned()), ..Plan::default() })?;
     let trial = trial::run(&mut lab, &SHORT_TERASORT)?;
-    println!("{}", trial.verdict.scores_table());
+    println!("{}", trial.verdict.summary());
     demo::check(&lab, &trial)
 }

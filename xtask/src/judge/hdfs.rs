@@ -67,6 +67,7 @@ struct PacketHeader {
 
 /// A client's request, which begins each use of a connection.
 struct Operation<'a> {
+    time_us: i64,
     code: u64,
     message: &'a [u8],
 }
@@ -109,14 +110,12 @@ pub fn flows(connection: &Connection) -> Result<Vec<WireFlow>> {
         let Some(first_us) = transfer.packets.first_us else { continue };
         let sender = if transfer.is_from_client { connection.client } else { connection.server };
         let receiver = if transfer.is_from_client { connection.server } else { connection.client };
+        let is_read = operation.code == READ_BLOCK;
         flows.push(WireFlow {
-            subject: transfer.subject,
             pool: Some(transfer.pool),
-            src_host: host(sender),
-            dst_host: host(receiver),
-            bytes: transfer.packets.bytes,
             is_whole: transfer.is_whole,
-            first_us,
+            asked_us: is_read.then_some(operation.time_us),
+            ..WireFlow::new(transfer.subject, host(sender), host(receiver), transfer.packets.bytes, first_us)
         });
     }
     Ok(flows)
@@ -136,12 +135,13 @@ fn skip_sasl(request: &mut Reader<'_>, response: &mut Reader<'_>) {
 
 /// An operation is two bytes of version, one of code, and a protobuf message behind its length.
 fn next_operation<'a>(request: &mut Reader<'a>) -> Option<Operation<'a>> {
+    let time_us = request.time_us()?;
     if request.number(2)? != VERSION {
         return None;
     }
     let code = request.number(1)?;
     let message = request.delimited()?;
-    Some(Operation { code, message })
+    Some(Operation { time_us, code, message })
 }
 
 fn is_granted(response: &mut Reader<'_>) -> Result<bool> {
@@ -250,6 +250,7 @@ mod tests {
             client: format!("{CLIENT}:40000").parse().unwrap(),
             server: format!("{SERVER}:9866").parse().unwrap(),
             is_from_start: true,
+            first_us: 0,
             request: Stream::with_bytes(request.concat()),
             response: Stream::with_bytes(response.concat()),
         };

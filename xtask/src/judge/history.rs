@@ -1,14 +1,8 @@
 //! What the controller held about each flow, moment by moment.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::path::Path;
-use std::process::Command;
 
-use anyhow::Result;
 use serde::Deserialize;
-
-use crate::shell::Run;
 
 /// A row of `hadoopwatch flows`.
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -33,8 +27,9 @@ impl Forecast {
         self.local == Some(false)
     }
 
-    pub fn is_cancelled(&self) -> bool {
-        self.state == "cancelled"
+    /// Such a row stands for a shuffle's bytes that have no reader yet, or for output that has no blocks yet.
+    pub fn is_placeholder(&self) -> bool {
+        self.dst.is_none() && (self.kind == "shuffle" || self.kind == "export")
     }
 
     pub fn has_remark(&self, remark: &str) -> bool {
@@ -51,6 +46,13 @@ pub struct Change {
     pub flow: Option<Forecast>,
 }
 
+impl Change {
+    /// Gives the forecast, unless it has gone or is cancelled.
+    pub fn standing(&self) -> Option<&Forecast> {
+        self.flow.as_ref().filter(|forecast| forecast.state != "cancelled")
+    }
+}
+
 /// What the controller held about a flow from one moment until its next change.
 pub struct Version<'a> {
     pub since_us: i64,
@@ -63,22 +65,6 @@ pub struct History {
 }
 
 impl History {
-    /// Replays a recording, and keeps the flows that first appear in it at `since_us` or later.
-    pub fn of(replayer: &Path, recording: &Path, since_us: i64) -> Result<Self> {
-        let recording = fs::read_to_string(recording)?;
-        let mut input = String::new();
-        for line in recording.split_inclusive('\n') {
-            if !is_of_earlier_spark_application(line, since_us) {
-                input.push_str(line);
-            }
-        }
-        let output = Command::new(replayer).feed(&input)?;
-        let changes = output.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
-        let mut history = Self::new(changes);
-        history.changes.retain(|_, changes| changes[0].at_us >= since_us);
-        Ok(history)
-    }
-
     /// The changes of each flow must come oldest first.
     pub fn new(in_order: Vec<Change>) -> Self {
         let mut changes: BTreeMap<String, Vec<Change>> = BTreeMap::new();
@@ -93,6 +79,16 @@ impl History {
         self.changes.values().filter_map(|changes| changes.last()?.flow.as_ref())
     }
 
+    /// Gives the last row of every flow that there has been, including those that have gone.
+    pub fn latest(&self) -> impl Iterator<Item = &Forecast> {
+        self.changes.values().filter_map(|changes| changes.iter().rev().find_map(|change| change.flow.as_ref()))
+    }
+
+    /// Gives a flow's changes, oldest first.
+    pub fn changes(&self, id: &str) -> &[Change] {
+        self.changes.get(id).map_or(&[], Vec::as_slice)
+    }
+
     /// Gives every flow as it stood just before a moment, except those that were cancelled then.
     pub fn at(&self, time_us: i64) -> impl Iterator<Item = &Forecast> {
         self.changes.keys().filter_map(move |id| Some(self.before(id, time_us).first()?.forecast))
@@ -103,30 +99,13 @@ impl History {
     /// The list ends where the flow was last absent or cancelled. A forecast that was withdrawn and made again earns
     /// nothing for its first life, and one that stood withdrawn at that moment has no versions.
     pub fn before(&self, id: &str, time_us: i64) -> Vec<Version<'_>> {
-        let Some(changes) = self.changes.get(id) else { return Vec::new() };
         let mut versions = Vec::new();
-        for change in changes.iter().rev().skip_while(|change| change.at_us >= time_us) {
-            match &change.flow {
-                Some(forecast) if !forecast.is_cancelled() => {
-                    versions.push(Version { since_us: change.at_us, forecast });
-                }
-                _ => break,
-            }
+        for change in self.changes(id).iter().rev().skip_while(|change| change.at_us >= time_us) {
+            let Some(forecast) = change.standing() else { break };
+            versions.push(Version { since_us: change.at_us, forecast });
         }
         versions
     }
-}
-
-/// The replay is slow, and Spark's earlier applications are many events that bear on no later flow, so their lines are
-/// left out. Other jobs' earlier events stay, since the controller learns selectivities from them.
-fn is_of_earlier_spark_application(line: &str, since_us: i64) -> bool {
-    line.contains(r#""job":"app-"#) && received_us(line).is_some_and(|received_us| received_us < since_us)
-}
-
-/// Reads the time from the start of a recording's line, without parsing the rest.
-fn received_us(line: &str) -> Option<i64> {
-    let rest = line.strip_prefix(r#"{"received_us":"#)?;
-    rest.split(',').next()?.parse().ok()
 }
 
 #[cfg(test)]
@@ -154,13 +133,5 @@ mod tests {
         assert!(times(51).is_empty());
         assert_eq!([50, 51].map(|time_us| history.at(time_us).count()), [1, 0]);
         assert_eq!(history.last().count(), 1);
-    }
-
-    #[test]
-    fn only_sparks_earlier_lines_are_left_out_of_the_replay() {
-        assert!(is_of_earlier_spark_application(r#"{"received_us":9,"event":{"job":"app-1"}}"#, 10));
-        assert!(!is_of_earlier_spark_application(r#"{"received_us":10,"event":{"job":"app-1"}}"#, 10));
-        assert!(!is_of_earlier_spark_application(r#"{"received_us":9,"event":{"job":"job_1"}}"#, 10));
-        assert!(!is_of_earlier_spark_application(r#"{"hadoopwatch_recording":1}"#, 10));
     }
 }

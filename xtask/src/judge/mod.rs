@@ -1,105 +1,84 @@
-//! The judge: splits captured packets into flows, and scores the forecasts against them.
+//! The judge: splits captured packets into flows and gives them owners, and scores HadoopWatch against that.
 //!
-//! It shares no parser with HadoopWatch, and HadoopWatch never sees the capture.
+//! It shares no parser with HadoopWatch, and HadoopWatch never sees the capture. docs/accuracy.md has the definitions.
 
 mod blocks;
 pub mod coflows;
+mod flow;
 mod hdfs;
+mod headline;
 pub mod history;
 mod owners;
 mod pairing;
+mod phantom;
 mod pools;
 mod reader;
+mod records;
+mod replay;
+mod replicas;
 pub mod report;
 mod score;
 mod shuffle;
 pub mod spark;
 mod tcp;
+mod wire;
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::fs;
+use std::path::Path;
 
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
-use self::history::History;
-pub use self::owners::{Owner, Turn};
+pub use self::flow::{Subject, WireFlow};
+pub use self::headline::{Headline, LEADS_US};
+pub use self::owners::{Account, Owner, Turn};
 pub use self::pairing::Judged;
+use self::records::Records;
+use self::replay::Replay;
 pub use self::score::Score;
-use self::tcp::Connection;
+use self::wire::Wire;
+use crate::kept::{Kept, Run};
 
-/// What the packets say of one flow.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct WireFlow {
-    pub subject: Subject,
-    /// This is the block pool that the request names, if the subject is a block. Ids are unique only within a pool.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub pool: Option<String>,
-    pub src_host: String,
-    pub dst_host: String,
-    pub bytes: u64,
-    /// The receiver took all that it had asked for.
-    pub is_whole: bool,
-    pub first_us: i64,
-}
-
-impl WireFlow {
-    /// Gives the pool and the id of the flow's block.
-    pub fn block(&self) -> Option<(&str, i64)> {
-        match self.subject {
-            Subject::Read { block, .. } | Subject::Write { block, .. } | Subject::Copy { block } => {
-                Some((self.pool.as_deref()?, block))
-            }
-            Subject::Partition { .. } | Subject::Range { .. } => None,
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Subject {
-    Partition { map: String, partition: u64 },
-    Range { map: String, reader: String },
-    Read { block: i64, client: String },
-    Write { block: i64, client: String },
-    Copy { block: i64 },
-}
-
-impl Subject {
-    pub fn kind(&self) -> &'static str {
-        match self {
-            Self::Partition { .. } | Self::Range { .. } => "shuffle",
-            Self::Read { .. } => "import",
-            Self::Write { .. } => "export",
-            Self::Copy { .. } => "replication",
-        }
-    }
-}
-
+/// All that the judge has found in one run. Written as JSON, it is the run's raw results.
+#[derive(Serialize)]
 pub struct Verdict {
-    pub flows: Vec<Judged>,
-    /// TCP payload that belongs to no flow, by what it is.
+    pub run: Run,
+    /// This is the TCP payload that belongs to no flow, by what it is.
     pub other_bytes: BTreeMap<&'static str, u64>,
+    pub accounts: Vec<Account>,
+    /// Each Spark application's shuffle is also held to Spark's own counts.
+    pub spark: Vec<spark::Counts>,
+    pub flows: Vec<Judged>,
 }
 
-pub fn judge(captures: &[PathBuf], history: &History) -> Result<Verdict> {
-    let (mut flows, mut other_bytes) = (Vec::new(), BTreeMap::new());
-    for connection in tcp::connections(captures)? {
-        let (found, rest) =
-            split(&connection).with_context(|| format!("{} to {}", connection.client, connection.server))?;
-        let in_flows: u64 = found.iter().map(|flow| flow.bytes).sum();
-        *other_bytes.entry(rest).or_default() += connection.bytes() - in_flows;
-        flows.extend(found);
+/// `replayer` is the program of `xtask/examples/replayer.rs`.
+pub fn judge(kept: &Kept, replayer: &Path) -> Result<Verdict> {
+    let mut records = Records::default();
+    let mut applications = Vec::new();
+    for path in kept.files("syslog")? {
+        records.read_master_log(job_of(&path)?, &fs::read_to_string(&path)?)?;
     }
-    Ok(Verdict { flows: pairing::pair(flows, history), other_bytes })
+    for path in kept.files("events")? {
+        let job = job_of(&path)?;
+        let events = fs::read_to_string(&path)?;
+        records.read_event_log(job, &events)?;
+        applications.push(spark::tasks(job, &events)?);
+    }
+
+    let replay = Replay::of(replayer, &kept.recording(), kept.run.began_us)?;
+    let wire = Wire::of(&tcp::connections(&kept.files("pcap")?)?, &kept.run.turns, &records)?;
+    let count = |tasks: &Vec<spark::Task>| spark::Counts::of(tasks, &wire.flows, &replay.history);
+    Ok(Verdict {
+        run: kept.run.clone(),
+        other_bytes: wire.other_bytes,
+        accounts: owners::accounts(&wire.captured, &replay.claimed),
+        spark: applications.iter().map(count).collect(),
+        flows: pairing::pair(wire.flows, &replay.history, &records),
+    })
 }
 
-/// A connection's flows, and what its other bytes are.
-fn split(connection: &Connection) -> Result<(Vec<WireFlow>, &'static str)> {
-    Ok(match connection.server.port() {
-        13562 | 50060 if connection.is_from_start => (shuffle::flows(connection)?, "shuffle requests and headers"),
-        9866 | 50010 if connection.is_from_start => (hdfs::flows(connection)?, "HDFS checksums, headers and acks"),
-        9750 => (Vec::new(), "HadoopWatch's own events"),
-        _ => (Vec::new(), "Hadoop's control traffic"),
-    })
+/// A framework's record is named after its job.
+fn job_of(record: &Path) -> Result<&str> {
+    record.file_stem().and_then(|stem| stem.to_str()).context("a record has no name")
 }

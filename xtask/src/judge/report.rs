@@ -1,10 +1,10 @@
-//! A verdict as Markdown tables, which read well in a terminal too.
+//! Verdicts as Markdown tables, which read well in a terminal too.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use comfy_table::{CellAlignment, Table, presets};
 
-use super::{Judged, Score, Verdict, spark};
+use super::{Headline, Judged, LEADS_US, Score, Verdict};
 
 /// Text in the first `text_columns`, and figures in the rest.
 pub fn table(header: &[&str], text_columns: usize, rows: impl IntoIterator<Item = Vec<String>>) -> Table {
@@ -18,52 +18,165 @@ pub fn percent(share: f64) -> String {
     if share.is_finite() { format!("{:.2}%", 100.0 * share) } else { "-".to_owned() }
 }
 
+pub fn signed_percent(share: f64) -> String {
+    if share.is_finite() { format!("{:+.2}%", 100.0 * share) } else { "-".to_owned() }
+}
+
 pub fn millis(time_ms: Option<f64>) -> String {
     time_ms.map_or("-".to_owned(), |time| format!("{time:.*}", usize::from(time < 100.0)))
 }
 
-/// Nothing is set apart.
-pub fn spark_table(verdicts: &[(&str, spark::Verdict)]) -> Table {
+fn megabytes(bytes: u64) -> String {
+    format!("{:.2}", bytes as f64 / 1e6)
+}
+
+/// Has a row for each named group of runs.
+pub fn headline_table(groups: &[(&str, Vec<&Verdict>)]) -> Table {
+    let header = [
+        "",
+        "MB",
+        "Foreseen",
+        "by 100 ms",
+        "by 1 s",
+        "of the rest",
+        "random sources hit",
+        "Phantom",
+        "never ran",
+        "Owned",
+        "excess",
+        "worst job",
+        "load",
+    ];
+    let mut rows = Vec::new();
+    for (name, verdicts) in groups {
+        let headline = Headline::of(verdicts);
+        let load = verdicts.iter().map(|verdict| verdict.run.load).sum::<f64>() / verdicts.len() as f64;
+        let mut row = vec![(*name).to_owned(), format!("{:.0}", headline.payload as f64 / 1e6)];
+        row.extend(LEADS_US.map(|lead_us| percent(headline.foreseen_by(lead_us))));
+        row.push(percent(headline.foreseen_of_the_rest()));
+        row.push(format!("{} of {}", headline.score.source_hits, headline.score.random_sources));
+        row.extend([headline.phantom(), headline.unsent(), headline.owned(), headline.excess()].map(percent));
+        row.push(signed_percent(headline.worst_job_error.unwrap_or(f64::NAN)));
+        row.push(format!("{load:.1}"));
+        rows.push(row);
+    }
+    table(&header, 1, rows)
+}
+
+/// Has a row for all flows of each kind, and beneath it one for each part that a second figure sets apart.
+pub fn kinds_table(verdicts: &[&Verdict]) -> Table {
+    let flows = || verdicts.iter().flat_map(|verdict| &verdict.flows);
+    let kinds: BTreeSet<&String> = flows().map(|flow| &flow.kind).collect();
+    let mut rows = Vec::new();
+    for kind in kinds {
+        let of_kind = || flows().filter(|flow| flow.kind == *kind);
+        rows.push(score_row(kind.clone(), &Score::of(of_kind())));
+        let reasons: BTreeSet<&str> = of_kind().filter_map(|flow| flow.apart).collect();
+        for reason in reasons {
+            let score = Score::of(of_kind().filter(|flow| flow.apart == Some(reason)));
+            rows.push(score_row(format!("- {reason}"), &score));
+        }
+    }
+    let header = [
+        "remote flows",
+        "ran",
+        "MB",
+        "foreseen",
+        "by count",
+        "volume error",
+        "MB that never ran",
+        "MB too many",
+        "lead ms: p10",
+        "median",
+        "p90",
+    ];
+    table(&header, 1, rows)
+}
+
+fn score_row(name: String, score: &Score) -> Vec<String> {
+    let mut row = vec![name, score.flows.to_string(), megabytes(score.wire_bytes)];
+    row.extend([score.foreseen(), score.foreseen_by_count(), score.volume_error()].map(percent));
+    row.extend([score.unsent_bytes, score.overshoot_bytes].map(megabytes));
+    row.extend([0.1, 0.5, 0.9].map(|quantile| millis(score.lead_ms(quantile))));
+    row
+}
+
+/// Says what all the TCP payload was.
+pub fn payload_table(verdicts: &[&Verdict]) -> Table {
+    let Headline { payload, score, .. } = Headline::of(verdicts);
+    let mut others: BTreeMap<&str, u64> = BTreeMap::new();
+    for (what, bytes) in verdicts.iter().flat_map(|verdict| &verdict.other_bytes) {
+        *others.entry(what).or_default() += bytes;
+    }
+    let foreseen_bytes = score.foreseen_bytes(0);
+    let flows = [("foreseen flows", foreseen_bytes), ("other flows", score.wire_bytes - foreseen_bytes)];
+    let row =
+        |(what, bytes): (&str, u64)| vec![what.to_owned(), megabytes(bytes), percent(bytes as f64 / payload as f64)];
+    table(&["TCP payload", "MB", "share"], 1, flows.into_iter().chain(others).map(row))
+}
+
+/// Sets each owner's captured bytes beside what `traffic` gave it.
+pub fn owners_table(verdicts: &[&Verdict]) -> Table {
+    let mut rows = Vec::new();
+    for verdict in verdicts {
+        for account in &verdict.accounts {
+            let mut row = vec![verdict.run.name.clone(), account.owner.to_string()];
+            row.extend([account.captured.total, account.claimed.total, account.owned_bytes()].map(megabytes));
+            row.push(signed_percent(account.error()));
+            rows.push(row);
+        }
+    }
+    table(&["run", "owner", "captured MB", "in `traffic`", "rightly", "error"], 2, rows)
+}
+
+/// Has a row for the shuffle of each run, which must be of one Spark application. Nothing is set apart.
+pub fn spark_table(verdicts: &[&Verdict]) -> Table {
     let header = [
         "application",
         "remote MB",
         "tasks exact",
         "volume error",
-        "bytes in advance",
+        "foreseen",
         "lead p5, ms",
         "p50",
         "host pairs' error",
         "expected matrix's error",
     ];
-    let row = |(name, verdict): &(&str, spark::Verdict)| {
-        let score = Score::of(&verdict.flows);
-        vec![
-            (*name).to_owned(),
-            format!("{:.1}", score.wire_bytes as f64 / 1e6),
-            format!("{} of {}", verdict.exact_tasks, verdict.tasks),
-            percent(score.volume_error()),
-            percent(score.in_advance_by_bytes()),
-            millis(score.lead_ms(0.05)),
-            millis(score.lead_ms(0.5)),
-            percent(verdict.pair_error),
-            percent(verdict.expected_error),
-        ]
-    };
-    table(&header, 1, verdicts.iter().map(row))
+    let mut rows = Vec::new();
+    for verdict in verdicts {
+        let score = Score::of(verdict.all_of_kind("shuffle"));
+        rows.extend(verdict.spark.iter().map(|counts| {
+            vec![
+                verdict.run.name.clone(),
+                megabytes(score.wire_bytes),
+                format!("{} of {}", counts.exact_tasks, counts.tasks),
+                percent(score.volume_error()),
+                percent(score.foreseen()),
+                millis(score.lead_ms(0.05)),
+                millis(score.lead_ms(0.5)),
+                percent(counts.pair_error),
+                percent(counts.expected_error),
+            ]
+        }));
+    }
+    table(&header, 1, rows)
 }
 
 impl Verdict {
-    /// The flows of one kind that the targets apply to.
+    pub fn all_of_kind<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Judged> {
+        self.flows.iter().filter(move |flow| flow.kind == kind)
+    }
+
+    /// Leaves out refetches, overruns and what killed attempts broke off.
     pub fn of_kind<'a>(&'a self, kind: &'a str) -> impl Iterator<Item = &'a Judged> {
-        self.flows.iter().filter(move |flow| flow.kind == kind && flow.apart.is_none())
+        self.all_of_kind(kind).filter(|flow| flow.apart.is_none())
     }
 
-    pub fn tcp_bytes(&self) -> u64 {
-        Score::of(&self.flows).wire_bytes + self.other_bytes.values().sum::<u64>()
-    }
-
-    pub fn coverage(&self) -> f64 {
-        Score::of(&self.flows).foreseen_bytes as f64 / self.tcp_bytes() as f64
+    /// Gives the headline figures, with the tables that explain them.
+    pub fn summary(&self) -> String {
+        let one = [self];
+        let headline = headline_table(&[(&self.run.name, vec![self])]);
+        format!("{}\n\n{}\n\n{}\n\n{headline}", kinds_table(&one), payload_table(&one), owners_table(&one))
     }
 
     /// Each flow's forecast beside its packets, in the order in which they ran.
@@ -86,53 +199,4 @@ impl Verdict {
         });
         table(&["source", "destination", "from", "to", "forecast bytes", "captured bytes", "lead ms"], 4, rows)
     }
-
-    /// For each kind: the flows that the targets apply to, those set apart, and all together.
-    pub fn scores_table(&self) -> Table {
-        let lines: BTreeSet<_> = self.flows.iter().map(|flow| (&flow.kind, flow.apart)).collect();
-        let mut rows = Vec::new();
-        for (at, &(kind, apart)) in lines.iter().enumerate() {
-            let of_kind = self.flows.iter().filter(|flow| flow.kind == *kind);
-            let name = apart.map_or(kind.clone(), |why| format!("{kind}, {why}"));
-            rows.push(score_row(name, &Score::of(of_kind.clone().filter(|flow| flow.apart == apart))));
-            if apart.is_some() && lines.iter().nth(at + 1).is_none_or(|next| next.0 != kind) {
-                rows.push(score_row(format!("{kind}, all in"), &Score::of(of_kind)));
-            }
-        }
-        let header = [
-            "remote flows",
-            "ran",
-            "forecast",
-            "captured bytes",
-            "volume error",
-            "in advance",
-            "by bytes",
-            "lead ms: min",
-            "p10",
-            "median",
-            "p90",
-            "max",
-        ];
-        table(&header, 1, rows)
-    }
-
-    pub fn coverage_table(&self) -> Table {
-        let score = Score::of(&self.flows);
-        let flows = [
-            ("forecast flows", score.foreseen_bytes),
-            ("flows with no forecast", score.wire_bytes - score.foreseen_bytes),
-        ];
-        let parts = flows.into_iter().chain(self.other_bytes.iter().map(|(what, bytes)| (*what, *bytes)));
-        let row = |(what, bytes): (&str, u64)| {
-            vec![what.to_owned(), bytes.to_string(), percent(bytes as f64 / self.tcp_bytes() as f64)]
-        };
-        table(&["TCP payload", "bytes", "share"], 1, parts.map(row))
-    }
-}
-
-fn score_row(name: String, score: &Score) -> Vec<String> {
-    let counts = [score.flows, score.foreseen, score.wire_bytes].map(|count| count.to_string());
-    let shares = [score.volume_error(), score.in_advance(), score.in_advance_by_bytes()].map(percent);
-    let leads = [0.0, 0.1, 0.5, 0.9, 1.0].map(|quantile| millis(score.lead_ms(quantile)));
-    [name].into_iter().chain(counts).chain(shares).chain(leads).collect()
 }

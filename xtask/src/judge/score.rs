@@ -7,19 +7,29 @@ pub struct Score {
     /// This counts the flows that ran.
     pub flows: u64,
     /// This counts those that had any forecast above zero before their first packet, however wrong it was.
-    pub foreseen: u64,
-    /// This is the payload of the foreseen flows.
-    pub foreseen_bytes: u64,
+    pub forecast_flows: u64,
     /// This is the payload of all flows that ran.
     pub wire_bytes: u64,
     /// This sums all forecasts, including those that never ran.
     pub forecast_bytes: u64,
     /// This sums each flow's distance from its forecast. A flow that lacks either side counts in full.
     pub error_bytes: u64,
-    /// This is the payload of the flows that have a lead.
-    pub early_bytes: u64,
-    /// These are the leads of those flows, in rising order.
-    pub leads_us: Vec<i64>,
+    /// This sums the forecasts of flows that never ran.
+    pub unsent_bytes: u64,
+    /// This sums what was forecast beyond the payload, for flows that ran.
+    pub overshoot_bytes: u64,
+    /// This counts the flows whose receiver chose a source at random.
+    pub random_sources: u64,
+    /// This counts those of them whose source had been forecast.
+    pub source_hits: u64,
+    /// There is one for each foreseen flow, from the shortest lead to the longest.
+    leads: Vec<Lead>,
+}
+
+#[derive(Debug)]
+struct Lead {
+    lead_us: i64,
+    bytes: u64,
 }
 
 impl Score {
@@ -28,7 +38,7 @@ impl Score {
         for flow in flows {
             score.add(flow);
         }
-        score.leads_us.sort_unstable();
+        score.leads.sort_unstable_by_key(|lead| lead.lead_us);
         score
     }
 
@@ -37,16 +47,19 @@ impl Score {
         self.wire_bytes += bytes;
         self.forecast_bytes += flow.forecast_bytes;
         self.error_bytes += flow.forecast_bytes.abs_diff(bytes);
-        if flow.wire.is_some() {
-            self.flows += 1;
-            if flow.forecast_bytes > 0 {
-                self.foreseen += 1;
-                self.foreseen_bytes += bytes;
-            }
+        let Some(wire) = &flow.wire else {
+            self.unsent_bytes += flow.forecast_bytes;
+            return;
+        };
+        self.flows += 1;
+        self.forecast_flows += u64::from(flow.forecast_bytes > 0);
+        self.overshoot_bytes += flow.forecast_bytes.saturating_sub(bytes);
+        if wire.is_source_random {
+            self.random_sources += 1;
+            self.source_hits += u64::from(flow.is_source_hit);
         }
         if let Some(lead_us) = flow.lead_us {
-            self.early_bytes += bytes;
-            self.leads_us.push(lead_us);
+            self.leads.push(Lead { lead_us, bytes });
         }
     }
 
@@ -55,58 +68,48 @@ impl Score {
         self.error_bytes as f64 / self.wire_bytes as f64
     }
 
-    /// This is the share of the flows that have a lead.
-    pub fn in_advance(&self) -> f64 {
-        self.leads_us.len() as f64 / self.flows as f64
+    /// Sums the payload of the flows that were foreseen by at least this lead.
+    pub fn foreseen_bytes(&self, lead_us: i64) -> u64 {
+        self.leads.iter().filter(|lead| lead.lead_us >= lead_us).map(|lead| lead.bytes).sum()
     }
 
-    /// This is the share of the payload whose flow has a lead.
-    pub fn in_advance_by_bytes(&self) -> f64 {
-        self.early_bytes as f64 / self.wire_bytes as f64
+    /// This is the share of these flows' payload that was foreseen.
+    pub fn foreseen(&self) -> f64 {
+        self.foreseen_bytes(0) as f64 / self.wire_bytes as f64
+    }
+
+    /// This is the share of the flows that were foreseen, whatever their sizes.
+    pub fn foreseen_by_count(&self) -> f64 {
+        self.leads.len() as f64 / self.flows as f64
     }
 
     /// Gives a quantile of the leads by nearest rank, so the result is always a lead that some flow had.
     pub fn lead_ms(&self, quantile: f64) -> Option<f64> {
-        let rank = (quantile * self.leads_us.len() as f64).ceil() as usize;
-        let lead_us = self.leads_us.get(rank.saturating_sub(1))?;
-        Some(*lead_us as f64 / 1000.0)
+        let rank = (quantile * self.leads.len() as f64).ceil() as usize;
+        let lead = self.leads.get(rank.saturating_sub(1))?;
+        Some(lead.lead_us as f64 / 1000.0)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::judge::{Subject, WireFlow};
-
-    fn judged(wire_bytes: Option<u64>, forecast_bytes: u64, lead_us: Option<i64>) -> Judged {
-        let wire = wire_bytes.map(|bytes| WireFlow {
-            subject: Subject::Copy { block: 1 },
-            pool: None,
-            src_host: "a".into(),
-            dst_host: "b".into(),
-            bytes,
-            is_whole: true,
-            first_us: 0,
-        });
-        Judged { kind: String::new(), apart: None, wire, row: None, forecast_bytes, lead_us, sourceless_lead_us: None }
-    }
 
     #[test]
-    fn a_wrong_forecast_is_foreseen_and_a_missing_side_counts_in_full() {
-        let right = judged(Some(100), 100, Some(5));
-        let wrong = judged(Some(200), 1, None);
-        let never_forecast = judged(Some(700), 0, None);
-        let never_sent = judged(None, 101, None);
+    fn a_wrong_forecast_is_not_foreseen_and_a_missing_side_counts_in_full() {
+        let right = Judged::example(Some(100), 100, Some(5));
+        let wrong = Judged::example(Some(200), 1, None);
+        let never_forecast = Judged::example(Some(700), 0, None);
+        let never_sent = Judged::example(None, 101, None);
         let score = Score::of(&[right, wrong, never_forecast, never_sent]);
-        assert_eq!(score.foreseen_bytes, 300);
         assert_eq!(score.volume_error(), 1.0);
-        assert_eq!(score.in_advance(), 1.0 / 3.0);
-        assert_eq!(score.in_advance_by_bytes(), 0.1);
+        assert_eq!(score.foreseen_by_count(), 1.0 / 3.0);
+        assert_eq!(score.foreseen(), 0.1);
     }
 
     #[test]
     fn a_quantile_is_the_lead_at_the_nearest_rank() {
-        let score = Score::of(&[4000, 1000, 3000, 2000].map(|lead_us| judged(Some(1), 1, Some(lead_us))));
+        let score = Score::of(&[4000, 1000, 3000, 2000].map(|lead_us| Judged::example(Some(1), 1, Some(lead_us))));
         assert_eq!([0.0, 0.5, 0.51, 1.0].map(|quantile| score.lead_ms(quantile)), [1.0, 2.0, 3.0, 4.0].map(Some));
     }
 

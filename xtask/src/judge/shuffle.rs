@@ -34,15 +34,9 @@ pub fn flows(connection: &Connection) -> Result<Vec<WireFlow>> {
             } else {
                 responses.skip(length)
             };
-            flows.push(WireFlow {
-                subject: Subject::Partition { map: map.to_owned(), partition },
-                pool: None,
-                src_host: host(connection.server),
-                dst_host: host(connection.client),
-                bytes,
-                is_whole: bytes == length,
-                first_us,
-            });
+            let subject = Subject::Partition { map: map.to_owned(), partition };
+            let flow = WireFlow::new(subject, host(connection.server), host(connection.client), bytes, first_us);
+            flows.push(WireFlow { is_whole: bytes == length, ..flow });
         }
     }
     Ok(flows)

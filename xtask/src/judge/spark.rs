@@ -1,18 +1,14 @@
-//! Scores a Spark application against its packets, and against Spark's own event log.
-//!
-//! A request names no task, so a block is for the last task to start on its receiver. That needs one core a host.
+//! Holds the forecasts of a Spark application's shuffle to Spark's own counts, and to the captured matrix of hosts.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::blocks::{self, Block};
 use super::history::{Forecast, History};
-use super::{Judged, Subject, WireFlow, pairing, tcp};
-use crate::lab::fabric::NODES;
+use super::tcp::host_name;
+use super::{Subject, WireFlow};
 
 /// A task that succeeded, as Spark counted it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -26,8 +22,8 @@ pub struct Task {
     pub local_bytes: u64,
 }
 
-pub struct Verdict {
-    pub flows: Vec<Judged>,
+#[derive(Serialize)]
+pub struct Counts {
     /// This counts the tasks that read a shuffle.
     pub tasks: usize,
     /// This counts those whose remote flows add up to Spark's own count of remote bytes.
@@ -53,72 +49,48 @@ pub fn tasks(job: &str, events: &str) -> Result<Vec<Task>> {
 fn ended_task(job: &str, event: &Value) -> Option<Task> {
     let info = &event["Task Info"];
     let read = &event["Task Metrics"]["Shuffle Read Metrics"];
-    // Spark calls a host by its name or by its address.
-    let host = info["Host"].as_str()?;
-    let node = NODES.iter().find(|node| node.address().to_string() == host);
     Some(Task {
         job: job.to_owned(),
         number: info["Task ID"].as_u64()?,
         stage: event["Stage ID"].as_u64()?,
-        host: node.map_or(host, |node| node.name).to_owned(),
+        host: host_name(info["Host"].as_str()?),
         launched_us: info["Launch Time"].as_i64()? * 1000,
         remote_bytes: read["Remote Bytes Read"].as_u64()?,
         local_bytes: read["Local Bytes Read"].as_u64()?,
     })
 }
 
-pub fn judge(captures: &[PathBuf], history: &History, tasks: &[Task]) -> Result<Verdict> {
-    let mut blocks: Vec<Block> = tcp::connections(captures)?.iter().flat_map(blocks::blocks).collect();
-    blocks.sort_by_key(|block| block.first_us);
-    judge_blocks(&blocks, history, tasks)
+/// A flow of the application's shuffle.
+struct Fetch<'a> {
+    shuffle: u64,
+    flow: &'a WireFlow,
 }
 
-/// The blocks must be in order of time.
-fn judge_blocks(blocks: &[Block], history: &History, tasks: &[Task]) -> Result<Verdict> {
-    let mut flows = pairing::pair(wire_flows(blocks, tasks)?, history);
-    // Only the shuffle's packets are read, so any other forecast would seem never to have run.
-    flows.retain(|flow| flow.kind == "shuffle");
-
-    let forecasts: Vec<&Forecast> = history.last().filter(|row| row.kind == "shuffle" && row.is_remote()).collect();
-    let readers: Vec<&Task> = tasks.iter().filter(|task| task.remote_bytes + task.local_bytes > 0).collect();
-    Ok(Verdict {
-        flows,
-        tasks: readers.len(),
-        exact_tasks: readers.iter().filter(|task| is_exact(task, &forecasts)).count(),
-        pair_error: pair_error(blocks, &forecasts),
-        expected_error: expected_error(blocks, history, tasks)?,
-    })
+impl Counts {
+    /// `tasks` are those of one application, and `wire` is in order of time.
+    pub fn of(tasks: &[Task], wire: &[WireFlow], history: &History) -> Self {
+        let job = tasks.first().map(|task| task.job.clone());
+        let mut fetches = Vec::new();
+        for flow in wire.iter().filter(|flow| flow.job == job) {
+            if let Subject::Range { shuffle, .. } = flow.subject {
+                fetches.push(Fetch { shuffle, flow });
+            }
+        }
+        let is_ours = |row: &&Forecast| row.job == job && row.kind == "shuffle" && row.is_remote();
+        let forecasts: Vec<&Forecast> = history.last().filter(is_ours).collect();
+        let readers: Vec<&Task> = tasks.iter().filter(|task| task.remote_bytes + task.local_bytes > 0).collect();
+        Self {
+            tasks: readers.len(),
+            exact_tasks: readers.iter().filter(|task| is_exact(task, &forecasts)).count(),
+            pair_error: pair_error(&fetches, &forecasts),
+            expected_error: expected_error(&fetches, history, tasks),
+        }
+    }
 }
 
 /// Gives the name by which the views call a task.
-fn task_name(number: u64) -> String {
+pub(super) fn task_name(number: u64) -> String {
     format!("task_{number}")
-}
-
-/// A block is for the last task that had been launched on its receiver. Spark numbers tasks in the order of launch.
-fn reader_of<'a>(block: &Block, tasks: &'a [Task]) -> Result<&'a Task> {
-    let launched_there = tasks.iter().filter(|task| task.host == block.dst_host && task.launched_us <= block.first_us);
-    launched_there.max_by_key(|task| task.number).context("a block went to a host with no task")
-}
-
-/// All the blocks that one task fetches from one map are one flow, which begins with the first of them.
-fn wire_flows(blocks: &[Block], tasks: &[Task]) -> Result<Vec<WireFlow>> {
-    let mut flows = BTreeMap::new();
-    for block in blocks {
-        let reader = reader_of(block, tasks)?;
-        let subject = Subject::Range { map: task_name(block.map), reader: task_name(reader.number) };
-        let flow = flows.entry(subject.clone()).or_insert_with(|| WireFlow {
-            subject,
-            pool: None,
-            src_host: block.src_host.clone(),
-            dst_host: block.dst_host.clone(),
-            bytes: 0,
-            is_whole: true,
-            first_us: block.first_us,
-        });
-        flow.bytes += block.bytes;
-    }
-    Ok(flows.into_values().collect())
 }
 
 fn is_exact(task: &Task, remote_forecasts: &[&Forecast]) -> bool {
@@ -128,46 +100,45 @@ fn is_exact(task: &Task, remote_forecasts: &[&Forecast]) -> bool {
 }
 
 /// All shuffles share one matrix here.
-fn pair_error(blocks: &[Block], remote_forecasts: &[&Forecast]) -> f64 {
+fn pair_error(fetches: &[Fetch<'_>], remote_forecasts: &[&Forecast]) -> f64 {
     let mut error = MatrixError::default();
     for forecast in remote_forecasts {
         error.add_forecast(None, forecast);
     }
-    for block in blocks {
-        error.add_captured(None, block);
+    for fetch in fetches {
+        error.add_captured(None, fetch.flow);
     }
     error.share()
 }
 
 /// Each shuffle has a matrix of its own here, from the `expected` flows that stood before any reader had a host.
-fn expected_error(blocks: &[Block], history: &History, tasks: &[Task]) -> Result<f64> {
+fn expected_error(fetches: &[Fetch<'_>], history: &History, tasks: &[Task]) -> f64 {
     let mut error = MatrixError::default();
-    for (shuffle, launched_us) in first_launches(blocks, tasks)? {
-        for forecast in history.at(launched_us) {
-            if is_expected_flow_of(shuffle, forecast) {
+    for (shuffle, first) in first_readers(fetches, tasks) {
+        for forecast in history.at(first.launched_us) {
+            if forecast.job.as_ref() == Some(&first.job) && is_expected_flow_of(shuffle, forecast) {
                 error.add_forecast(Some(shuffle), forecast);
             }
         }
     }
-    for block in blocks {
-        error.add_captured(Some(block.shuffle), block);
+    for fetch in fetches {
+        error.add_captured(Some(fetch.shuffle), fetch.flow);
     }
-    Ok(error.share())
+    error.share()
 }
 
-/// For each shuffle, says when the stage that fetched its first block launched its first task.
-fn first_launches(blocks: &[Block], tasks: &[Task]) -> Result<BTreeMap<u64, i64>> {
-    let mut launches = BTreeMap::new();
-    for block in blocks {
-        if launches.contains_key(&block.shuffle) {
-            continue;
+/// For each shuffle, gives the first task to be launched in the stage that made the first fetch.
+fn first_readers<'a>(fetches: &[Fetch<'_>], tasks: &'a [Task]) -> BTreeMap<u64, &'a Task> {
+    let mut readers = BTreeMap::new();
+    for fetch in fetches {
+        if !readers.contains_key(&fetch.shuffle)
+            && let Some(reader) = tasks.iter().find(|task| fetch.flow.task == Some(task_name(task.number)))
+        {
+            let of_stage = tasks.iter().filter(|task| task.stage == reader.stage);
+            readers.insert(fetch.shuffle, of_stage.min_by_key(|task| task.launched_us).unwrap_or(reader));
         }
-        let reader = reader_of(block, tasks)?;
-        let of_stage = tasks.iter().filter(|task| task.stage == reader.stage);
-        let launched_us = of_stage.map(|task| task.launched_us).fold(reader.launched_us, i64::min);
-        launches.insert(block.shuffle, launched_us);
     }
-    Ok(launches)
+    readers
 }
 
 /// A row has no field for its shuffle, but an expected flow's id has the shuffle's number after the first slash.
@@ -197,10 +168,10 @@ impl<'a> MatrixError<'a> {
         *self.excess.entry(cell).or_default() += row.forecast_bytes as f64;
     }
 
-    fn add_captured(&mut self, shuffle: Option<u64>, block: &'a Block) {
-        let cell = Cell { shuffle, src_host: Some(&block.src_host), dst_host: Some(&block.dst_host) };
-        *self.excess.entry(cell).or_default() -= block.bytes as f64;
-        self.captured_bytes += block.bytes as f64;
+    fn add_captured(&mut self, shuffle: Option<u64>, flow: &'a WireFlow) {
+        let cell = Cell { shuffle, src_host: Some(&flow.src_host), dst_host: Some(&flow.dst_host) };
+        *self.excess.entry(cell).or_default() -= flow.bytes as f64;
+        self.captured_bytes += flow.bytes as f64;
     }
 
     /// Gives the error as a share of the captured bytes. It is not finite if nothing was captured.
@@ -214,21 +185,24 @@ impl<'a> MatrixError<'a> {
 mod tests {
     use super::*;
     use crate::judge::history::Change;
+    use crate::lab::fabric::NODES;
 
     /// A task of stage 1.
     fn task(number: u64, host: &str, launched_us: i64, remote_bytes: u64) -> Task {
         Task { job: "app".into(), number, stage: 1, host: host.into(), launched_us, remote_bytes, local_bytes: 0 }
     }
 
-    /// A block of map 0 in shuffle 3, from host a to host b.
-    fn block(first_us: i64, bytes: u64) -> Block {
-        Block { shuffle: 3, map: 0, src_host: "a".into(), dst_host: "b".into(), bytes, first_us }
+    /// A fetch from map 0 of shuffle 3, from host a to host b.
+    fn fetch(reader: u64, bytes: u64) -> WireFlow {
+        let flow = WireFlow::new(Subject::Range { shuffle: 3, map: task_name(0) }, "a".into(), "b".into(), bytes, 0);
+        WireFlow { job: Some("app".into()), task: Some(task_name(reader)), ..flow }
     }
 
     /// A shuffle flow from host a to host b. It is an expected one if it has no reader.
     fn forecast(at_us: i64, id: &str, reader: Option<u64>, forecast_bytes: u64) -> Change {
         let flow = Forecast {
             id: id.into(),
+            job: Some("app".into()),
             kind: "shuffle".into(),
             src: Some(task_name(0)),
             dst: reader.map(task_name),
@@ -243,16 +217,6 @@ mod tests {
     }
 
     #[test]
-    fn blocks_go_to_the_last_task_launched_on_their_receiver_and_add_up_by_map() {
-        let tasks = [task(5, "b", 10, 0), task(6, "c", 15, 0), task(7, "b", 30, 0)];
-        let flows = wire_flows(&[block(20, 1), block(25, 2), block(30, 4)], &tasks).unwrap();
-        let found: Vec<_> = flows.into_iter().map(|flow| (flow.subject, flow.first_us, flow.bytes)).collect();
-        let read_by = |reader| Subject::Range { map: task_name(0), reader: task_name(reader) };
-        assert_eq!(found, [(read_by(5), 20, 3), (read_by(7), 30, 4)]);
-        assert!(wire_flows(&[block(9, 1)], &tasks).is_err());
-    }
-
-    #[test]
     fn errors_cancel_within_a_pair_of_hosts_but_leave_their_tasks_inexact() {
         let tasks = [task(0, "a", 0, 0), task(5, "b", 10, 40), task(6, "b", 30, 40), task(7, "b", 50, 20)];
         let history = History::new(vec![
@@ -260,10 +224,10 @@ mod tests {
             forecast(30, "y", Some(6), 50),
             forecast(50, "z", Some(7), 20),
         ]);
-        let verdict = judge_blocks(&[block(20, 40), block(40, 40), block(60, 20)], &history, &tasks).unwrap();
-        assert_eq!(verdict.tasks, 3);
-        assert_eq!(verdict.exact_tasks, 1);
-        assert_eq!(verdict.pair_error, 0.0);
+        let counts = Counts::of(&tasks, &[fetch(5, 40), fetch(6, 40), fetch(7, 20)], &history);
+        assert_eq!(counts.tasks, 3);
+        assert_eq!(counts.exact_tasks, 1);
+        assert_eq!(counts.pair_error, 0.0);
     }
 
     #[test]
@@ -274,7 +238,7 @@ mod tests {
             forecast(5, "app/4/a/b", None, 999),
             forecast(15, "app/3/a/b", None, 100),
         ]);
-        assert_eq!(expected_error(&[block(30, 100)], &history, &tasks).unwrap(), 0.25);
+        assert_eq!(Counts::of(&tasks, &[fetch(5, 100)], &history).expected_error, 0.25);
     }
 
     #[test]

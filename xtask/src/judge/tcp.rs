@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::net::{IpAddr, SocketAddr};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 use etherparse::{NetSlice, SlicedPacket, TransportSlice};
 use pcap_file::pcap::PcapReader;
 
-use crate::lab::fabric::NODES;
+use crate::lab::fabric::{NODES, STORE};
 
 /// Linux gives clients ports from here up. That tells the server in a connection whose start was not captured.
 const FIRST_CLIENT_PORT: u16 = 32768;
@@ -19,6 +19,8 @@ pub struct Connection {
     pub server: SocketAddr,
     /// The capture has the client's SYN, so both streams begin with their first byte.
     pub is_from_start: bool,
+    /// This is when the first segment was seen.
+    pub first_us: i64,
     pub request: Stream,
     pub response: Stream,
 }
@@ -70,6 +72,7 @@ impl Connection {
     fn of(segments: Vec<Segment>) -> Result<Self> {
         let first = &segments[0];
         let is_from_start = first.opens_connection();
+        let first_us = first.time_us;
         let is_from_client = is_from_start || first.to.port() < FIRST_CLIENT_PORT;
         let client = if is_from_client { first.from } else { first.to };
         let server = if is_from_client { first.to } else { first.from };
@@ -78,7 +81,7 @@ impl Connection {
         let ends = || format!("{client} to {server}");
         let request = Stream::of(requests).with_context(ends)?;
         let response = Stream::of(responses).with_context(ends)?;
-        Ok(Self { client, server, is_from_start, request, response })
+        Ok(Self { client, server, is_from_start, first_us, request, response })
     }
 }
 
@@ -134,10 +137,14 @@ fn pieces_in_order(segments: Vec<Segment>) -> Vec<Piece> {
     pieces
 }
 
-/// Gives the lab's name for the host, or else its address.
 pub fn host(address: SocketAddr) -> String {
-    let node = NODES.iter().find(|node| IpAddr::V4(node.address()) == address.ip());
-    node.map_or_else(|| address.ip().to_string(), |node| node.name.to_owned())
+    host_name(&address.ip().to_string())
+}
+
+/// Gives the lab's name for an address. Anything else stays as it is.
+pub fn host_name(address: &str) -> String {
+    let node = NODES.iter().chain([&STORE]).find(|node| node.address().to_string() == address);
+    node.map_or(address, |node| node.name).to_owned()
 }
 
 pub fn connections(captures: &[PathBuf]) -> Result<Vec<Connection>> {

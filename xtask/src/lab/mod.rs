@@ -33,7 +33,7 @@ use self::sandbox::Sandbox;
 use self::spark::Spark;
 pub use self::watch::{AGENT_PORT, HTTP_PORT, RECORDING};
 use crate::setup;
-use crate::shell::{Run, step, workspace};
+use crate::shell::{self, Run, binary, step, workspace};
 
 /// Whose binaries of HadoopWatch run.
 #[derive(Clone, Default, PartialEq)]
@@ -46,6 +46,11 @@ pub enum Build {
 }
 
 impl Build {
+    /// Gives the path of a program that the workspace has built.
+    pub fn binary(&self, name: &str) -> PathBuf {
+        if *self == Self::Debug { binary(name) } else { shell::release().join(name) }
+    }
+
     pub fn name(&self) -> &'static str {
         if *self == Self::Debug { "debug" } else { "release" }
     }

@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::fabric::{MASTER, NODES, Node};
 use super::hadoop::STANDBY;
 use super::{Build, Deployment, Lab, secure, vendor};
-use crate::shell::{binary, release, wait_for};
+use crate::shell::wait_for;
 
 pub(super) const CONTROLLER: &str = "http://master:9750";
 pub const HTTP_PORT: u16 = 9751;
@@ -21,8 +21,11 @@ pub const RECORDING: &str = "--retain 86400 --record recording.jsonl";
 impl Lab {
     pub(super) fn start_watching(&mut self) -> Result<()> {
         for name in ["hadoopwatch", "hadoopwatch-agent"] {
-            let program =
-                if let Build::Installed(folder) = &self.plan.build { folder.join(name) } else { self.binary(name) };
+            let program = if let Build::Installed(folder) = &self.plan.build {
+                folder.join(name)
+            } else {
+                self.plan.build.binary(name)
+            };
             self.sandbox.mount(&program, &format!("/run/lab/bin/{name}"))?;
         }
         self.start_controller(RECORDING)?;
@@ -35,11 +38,6 @@ impl Lab {
             .args(["serve", "--insecure", "--listen", &format!("{}:9750", MASTER.address())])
             .args(options.split_whitespace());
         self.spawn(MASTER, "controller", controller)
-    }
-
-    /// One that the workspace has built.
-    pub fn binary(&self, name: &str) -> PathBuf {
-        if self.plan.build == Build::Debug { binary(name) } else { release().join(name) }
     }
 
     /// Starts or stops the agent on every host.
