@@ -11,6 +11,15 @@ pub enum Kind {
 
 impl Kind {
     pub const ALL: [Self; 4] = [Self::Import, Self::Shuffle, Self::Export, Self::Replication];
+
+    /// Picks the end that opens the connection for a flow of this kind.
+    #[inline]
+    pub(crate) fn client<T>(self, src: T, dst: T) -> T {
+        match self {
+            Self::Import | Self::Shuffle => dst,
+            Self::Export | Self::Replication => src,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -39,7 +48,7 @@ pub struct Evidence {
     pub is_withdrawn: bool,
     /// Whoever needed the flow has finished.
     pub is_over: bool,
-    /// The flow was only a guess, and an agent that would have seen it has seen none of it.
+    /// The flow was not bound to happen, and an agent that would have seen it has seen none of it.
     pub is_refuted: bool,
     /// The flow was seen to begin, and not to break off.
     pub is_under_way: bool,
