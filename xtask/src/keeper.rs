@@ -29,7 +29,11 @@ pub struct Keeper {
 pub fn keep(lab: &mut Lab, name: &str, steps: &[Step]) -> Result<Kept> {
     let mut keeper = Keeper::begin(lab, name)?;
     for step in steps {
-        keeper.take(lab, *step)?;
+        if let Err(error) = keeper.take(lab, *step) {
+            // The lab can then be used for another run. The step's failure says more than the capture's would.
+            let _ = lab.stop_capture();
+            return Err(error);
+        }
     }
     keeper.end(lab)
 }
@@ -63,6 +67,8 @@ impl Keeper {
             Step::Spark(line) => {
                 let application = step(&what, || lab.run_spark(line))?;
                 fs::write(folder.join(format!("{}.events", application.id)), application.events)?;
+                fs::write(folder.join(format!("{}.driver.log", application.id)), application.driver_log)?;
+                lab.copy_executor_logs(&application.id, &folder)?;
                 Ok(Owner::Job(application.id))
             }
         })

@@ -6,6 +6,8 @@
 //! | `HOST.pcap` | The packets that the host sent |
 //! | `recording.jsonl` | The controller's recording, from the lab's start to the run's end |
 //! | `JOB.events`, `JOB.syslog` | Spark's event log, or the log of a MapReduce job's ApplicationMaster |
+//! | `JOB.driver.log`, `JOB.HOST-EXECUTOR.log` | What Spark printed. The judge does not read these |
+//! | `flows.tsv`, `summary.md` | The latest verdict: each flow with its names, and the run's tables |
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -13,8 +15,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::judge::{self, Turn, Verdict};
+use crate::judge::{self, Turn, Verdict, listing};
 use crate::lab::Build;
+use crate::setup;
 use crate::shell::{step, target};
 
 const MANIFEST: &str = "run.json";
@@ -44,6 +47,17 @@ pub fn folder(name: &str) -> PathBuf {
     target().join("lab/runs").join(words.join("-").to_lowercase())
 }
 
+/// `cargo xtask judge`: judges kept runs again, with a debug build of the controller's present code.
+pub fn judge_again(names: &[String]) -> Result<()> {
+    setup::debug_programs()?;
+    for name in names {
+        let kept = Kept::open(name)?.with_context(|| format!("no run is kept in {}", folder(name).display()))?;
+        println!("{}\n", kept.judge(&Build::Debug)?.summary());
+        println!("Each flow is in {}\n", kept.folder.join("flows.tsv").display());
+    }
+    Ok(())
+}
+
 impl Kept {
     /// Gives `None` if no run with this name has been kept whole.
     pub fn open(name: &str) -> Result<Option<Self>> {
@@ -61,9 +75,13 @@ impl Kept {
         Ok(Self { folder: folder.to_owned(), run })
     }
 
-    /// Replays the recording with that build of the controller's code.
+    /// Replays the recording with that build of the controller's code, and writes the verdict beside the run.
     pub fn judge(&self, build: &Build) -> Result<Verdict> {
-        step(&format!("judging {}", self.run.name), || judge::judge(self, &build.binary("examples/replayer")))
+        let replayer = build.binary("examples/replayer");
+        let verdict = step(&format!("judging {}", self.run.name), || judge::judge(self, &replayer))?;
+        fs::write(self.folder.join("flows.tsv"), listing::flows(&verdict))?;
+        fs::write(self.folder.join("summary.md"), verdict.summary() + "\n")?;
+        Ok(verdict)
     }
 
     pub fn recording(&self) -> PathBuf {

@@ -8,7 +8,7 @@ use xtask::lab::release::Release;
 use xtask::lab::spark::Spark;
 use xtask::lab::{Deployment, Plan};
 use xtask::shell::{Run, cargo};
-use xtask::{arm64, bench, browser, demo, dist, ebpf, eval, fixtures, fuzz, guest, kernels, setup};
+use xtask::{arm64, bench, browser, demo, dist, ebpf, eval, fixtures, fuzz, guest, kept, kernels, setup};
 
 /// What the tests run, each with its package.
 const TOOLS: [(&str, &str); 9] = [
@@ -61,6 +61,12 @@ enum Verb {
     },
     /// Repeat the paper's evaluation, and write docs/results/
     Eval(eval::Options),
+    /// Judge captured runs again with the controller's present code, and list their flows
+    Judge {
+        /// Folders of target/lab/runs, such as etl or terasort
+        #[arg(required = true)]
+        runs: Vec<String>,
+    },
     /// Run the benchmarks, and write their figures into docs/performance.md
     Bench(bench::Options),
     /// Build the static binaries, and pack them as a tarball, .deb and .rpm files
@@ -93,6 +99,7 @@ fn main() -> ExitCode {
         Verb::Fuzz(options) => fuzz::run(&options),
         Verb::BuildArm64 => arm64::build(),
         Verb::Eval(options) => eval::run(&options),
+        Verb::Judge { runs } => kept::judge_again(&runs),
     };
     result.map_or_else(
         |error| {

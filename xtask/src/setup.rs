@@ -77,3 +77,8 @@ pub fn binaries(optimised: bool) -> Result<()> {
         false => cargo().args(["build", "--workspace", "--bins", "--examples", "--tests"]).run(),
     }
 }
+
+/// Builds the two programs and the replayer, and none of the tests.
+pub fn debug_programs() -> Result<()> {
+    cargo().args(["build", "--workspace", "--bins", "--example", "replayer"]).run()
+}

@@ -29,7 +29,10 @@ pub fn run(setting: &Setting, folder: &Path) -> Result<()> {
     if !setting.is_kept {
         let mut lab = Lab::start(&plan)?;
         for workload in &EVERYDAY {
-            keeper::keep(&mut lab, workload.name, workload.steps)?;
+            // The others are still worth keeping. The page is not written without this one.
+            if let Err(error) = keeper::keep(&mut lab, workload.name, workload.steps) {
+                eprintln!("error: {error:#}");
+            }
         }
         checked = demo::check_agents(&lab);
     }

@@ -26,7 +26,7 @@ use self::overhead::Repeats;
 use crate::judge::Verdict;
 use crate::kept::Kept;
 use crate::lab::{Build, Lab, Plan};
-use crate::shell::{Run as _, cargo, workspace};
+use crate::shell::{Run as _, workspace};
 use crate::trial::Trial;
 use crate::workload::EVALUATED;
 use crate::{demo, keeper, setup};
@@ -94,7 +94,7 @@ pub fn run(options: &Options) -> Result<()> {
     let folder = workspace().join("docs/results");
     fs::create_dir_all(&folder)?;
     if options.debug {
-        cargo().args(["build", "--workspace", "--bins", "--example", "replayer"]).run()?;
+        setup::debug_programs()?;
     }
     if !options.debug || !options.parts.iter().all(can_be_debug) {
         setup::binaries(true)?;

@@ -8,6 +8,7 @@ mod flow;
 mod hdfs;
 mod headline;
 pub mod history;
+pub mod listing;
 mod owners;
 mod pairing;
 mod phantom;

@@ -39,6 +39,8 @@ pub struct Application {
     pub id: String,
     /// Spark's own account of it.
     pub events: String,
+    /// This is what its driver printed.
+    pub driver_log: String,
 }
 
 impl Spark {
@@ -128,6 +130,9 @@ impl Lab {
     /// `line` is the arguments of the lab's `spark` command. Spark deletes its index files as it ends, so each worker
     /// gets copies in `kept/`, where no agent watches.
     pub fn run_spark(&self, line: &str) -> Result<Application> {
+        // Each driver appends to the one log.
+        let log_path = self.file(MASTER, "logs/driver.log");
+        let earlier_bytes = fs::read(&log_path).map_or(0, |earlier| earlier.len());
         let mut client = self.on(MASTER, "timeout");
         let mut client = client.args(["900", "spark"]).args(line.split_whitespace()).stdin(Stdio::null()).spawn()?;
         let (mut indexes, mut status) = (BTreeMap::new(), None);
@@ -136,8 +141,8 @@ impl Lab {
             WORKERS.into_iter().for_each(|node| self.read_indexes(node, &mut indexes));
             status = client.try_wait()?;
         }
-        let log = fs::read_to_string(self.file(MASTER, "logs/driver.log"))?;
-        let last: Vec<&str> = log.lines().rev().take(60).collect();
+        let driver_log = fs::read_to_string(&log_path)?.split_off(earlier_bytes);
+        let last: Vec<&str> = driver_log.lines().rev().take(60).collect();
         let last = last.into_iter().rev().collect::<Vec<_>>().join("\n");
         ensure!(status.is_some_and(|status| status.success()), "`spark {line}` failed:\n{last}");
         for (path, content) in indexes {
@@ -148,7 +153,20 @@ impl Lab {
         let newest = logs.filter(|path| path.extension().is_none()).max().context("Spark left no event log")?;
         let events = fs::read_to_string(newest)?;
         let id = events.split_once(r#""App ID":""#).and_then(|(_, rest)| rest.split('"').next());
-        Ok(Application { id: id.context("the event log names no application")?.to_owned(), events })
+        Ok(Application { id: id.context("the event log names no application")?.to_owned(), events, driver_log })
+    }
+
+    /// Copies the logs of a standalone application's executors into a folder, as `APPLICATION.HOST-EXECUTOR.log`.
+    pub fn copy_executor_logs(&self, application: &str, into: &Path) -> Result<()> {
+        for node in WORKERS {
+            let Ok(executors) = fs::read_dir(self.file(node, &format!("logs/work/{application}"))) else { continue };
+            for executor in executors {
+                let executor = executor?;
+                let name = format!("{application}.{}-{}.log", node.name, executor.file_name().display());
+                fs::copy(executor.path().join("stderr"), into.join(name))?;
+            }
+        }
+        Ok(())
     }
 
     fn read_indexes(&self, node: Node, indexes: &mut BTreeMap<PathBuf, Vec<u8>>) {
