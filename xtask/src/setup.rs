@@ -73,7 +73,12 @@ fn installed_jdk(prefix: &str) -> Option<PathBuf> {
 /// Builds with the selection that `cargo test` uses, so that the two share their work.
 pub fn binaries(optimised: bool) -> Result<()> {
     match optimised {
-        true => cargo_release("build").args(["--bins", "--example", "forecast_history"]).run(),
+        true => cargo_release("build").args(["--bins", "--example", "replayer"]).run(),
         false => cargo().args(["build", "--workspace", "--bins", "--examples", "--tests"]).run(),
     }
+}
+
+/// Builds the two programs and the replayer, and none of the tests.
+pub fn debug_programs() -> Result<()> {
+    cargo().args(["build", "--workspace", "--bins", "--example", "replayer"]).run()
 }
