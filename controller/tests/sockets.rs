@@ -220,6 +220,30 @@ fn every_hop_of_a_block_is_its_writers_whichever_end_is_heard_first() {
 }
 
 #[test]
+fn a_socket_overrules_a_made_up_attempt_but_not_the_job_that_a_staged_file_is_for() {
+    for (attempt, owner) in [(Some("attempt_2_0007_m_000000_0"), JOB), (None, "job_2_0007")] {
+        let mut cluster = Counted::on(&["a", "b"]);
+        cluster.script.end(Progress::Running);
+        cluster.script.say(
+            "a",
+            Fact::Allocation(Allocation {
+                block: 1,
+                path: "/file".into(),
+                targets: vec![address("b")],
+                job: Some("job_2_0007".into()),
+                attempt: attempt.map(Into::into),
+                ..Allocation::default()
+            }),
+        );
+        cluster.receive("b", "a", 7, None);
+        cluster.traffic(Question::default());
+        cluster.report("a", vec![SocketSum { client_ports: vec![7], ..of_job("b", PACKET, 0) }]);
+        let flows = views::flows::rows(&Scope::of(&cluster.script.forecaster, None));
+        assert_eq!(Vec::from_iter(flows.iter().map(|flow| flow.job())), [owner]);
+    }
+}
+
+#[test]
 fn a_running_write_shows_its_progress_and_a_broken_one_still_counts() {
     let mut cluster = Counted::on(&[]);
     cluster.allocate(&["b"]);

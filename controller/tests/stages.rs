@@ -6,7 +6,10 @@ mod script;
 
 use hadoopwatch::views::{Scope, flows, jobs, matrix, skew, status};
 use hadoopwatch_proto::Progress::{Failed, Running, Succeeded};
-use hadoopwatch_proto::{Basis, Bounds, Coalescing, Fact, FlowRow, Heartbeat, Job, Migration, Reading, Stage};
+use hadoopwatch_proto::{
+    Basis, Bounds, Coalescing, Fact, FlowRow, Heartbeat, Job, Migration, Object, ObjectEvent, ObjectKind, Reading,
+    Stage,
+};
 use proptest::prelude::*;
 
 use self::script::{JOB, Script, describe};
@@ -125,6 +128,25 @@ fn a_map_that_runs_again_serves_only_later_tasks() {
         remote(&script),
         ["task_1 b > task_2 a: cancelled 0/100 exact", "task_3 c > task_4 a: forecast 0/100 exact"]
     );
+}
+
+#[test]
+fn the_shuffle_behind_a_cached_frame_is_forecast_again_only_once_a_task_asks_for_it() {
+    for is_cached in [false, true] {
+        let mut script = mapped(&[100, 300]);
+        script.stage(1, 2, &[0], None).task(2, (1, 0), Succeeded, "c").task(3, (1, 1), Succeeded, "c");
+        if is_cached {
+            let (kind, event) = (ObjectKind::Cached.into(), ObjectEvent::Stored.into());
+            let object = Object { job: JOB.into(), kind, event, task: Some(2), bytes: 1 << 20, ..Object::default() };
+            script.say("c", Fact::Object(object));
+        }
+        // The skipped stage that stands for the shuffle has a new id.
+        script.stage(3, 2, &[2], None).task(4, (3, 0), Running, "a");
+        let is_forecast = |script: &Script| remote(script).iter().any(|flow| flow.starts_with("task_1 b > task_4 a"));
+        assert_eq!(is_forecast(&script), !is_cached);
+        reading(&mut script, 4, 200, 100);
+        assert!(is_forecast(&script));
+    }
 }
 
 fn migrate(script: &mut Script, writer: u32, to: &str, after_task: u32) {

@@ -205,11 +205,13 @@ impl CatchUp<'_> {
     }
 
     fn writer_of(&mut self, id: BlockId, block: &Block) -> Option<Writer> {
-        let by_socket = || {
-            let application = block.client(false)?.application.as_ref()?;
-            Some(Writer { job: Some(self.cluster.job_of(application)), attempt: None })
+        let by_socket = || Some(Writer { job: Some(self.cluster.job_of(block.application()?)), attempt: None });
+        // A job's own files can come from another job that launches it. An attempt can only be in its own application, but
+        // Spark makes up a job and an attempt for its paths and its clients' names (`SparkHadoopWriterUtils` in 4.3).
+        let is_believed = |writer: &&Writer| {
+            writer.job.as_ref().is_some_and(|job| writer.attempt.is_none() || block.may_be_written_by(job))
         };
-        let named = block.named_writer().filter(|writer| writer.job.is_some()).cloned().or_else(by_socket);
+        let named = block.named_writer().filter(is_believed).cloned().or_else(by_socket);
         let Some(task) = block.allocated.as_ref().and_then(|allocated| allocated.fact.task) else { return named };
         let lookup = Lookup::new(&self.cluster.hosts, self.cluster.now);
         let found = task_in_path::writer(Scene { cluster: self.cluster, ledger: self.ledger, lookup: &lookup }, block);

@@ -285,6 +285,16 @@ impl Block {
         owners.all(|other| other == first).then_some(first)
     }
 
+    /// Gives the application whose socket the block was written from.
+    pub fn application(&self) -> Option<&JobId> {
+        self.client(false)?.application.as_ref()
+    }
+
+    /// Tells whether what is known of the writer's socket allows it to be a task of a job.
+    pub fn may_be_written_by(&self, job: &JobId) -> bool {
+        self.application().is_none_or(|application| application.application() == job.application())
+    }
+
     pub(super) fn weight(&self) -> usize {
         let allocation = self.allocated.as_ref().map_or(0, |allocated| {
             TRANSFER_WEIGHT + allocated.fact.family.len() + TRANSFER_WEIGHT / 2 * allocated.fact.targets.len()

@@ -66,6 +66,12 @@ impl Objects {
         }
     }
 
+    /// Gives the first task that has cached a partition.
+    pub fn first_caching_task(&self) -> Option<u32> {
+        let cached = self.stored.iter().filter(|(id, _)| matches!(id, ObjectId::Cached { .. }));
+        cached.filter_map(|(_, object)| object.first_task).min()
+    }
+
     /// Forgets what is older than `horizon` and belongs to tasks that have gone, and the oldest of too many other objects.
     pub fn forget(&mut self, horizon: Micros, is_kept: impl Fn(u32) -> bool) {
         self.uses.retain(|key, used| used.heard >= horizon || is_kept(key.task));

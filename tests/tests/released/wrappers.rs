@@ -21,7 +21,7 @@ fn the_deprecated_items_agree_with_the_views_in_the_middle_of_a_run() {
             rows.push(flows::row(&flow));
             pending.add(&flow);
         });
-        let as_released = |row| FlowRow { user: None, outside: None, ..row };
+        let as_released = |row| FlowRow { user: None, outside: None, low_bytes: None, high_bytes: None, ..row };
         assert!(rows.len() > 100, "{name} has {} flows", rows.len());
         assert_eq!(rows, Vec::from_iter(flows::rows(&scope).into_iter().map(as_released)), "{name}");
         assert_eq!(pending.rows(&scope), links::rows(&scope), "{name}");

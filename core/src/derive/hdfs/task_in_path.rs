@@ -25,25 +25,34 @@ pub fn writer<'a>(scene: Scene<'_, 'a>, block: &'a Block) -> Option<Writer> {
     let allocated = block.allocated.as_deref().filter(|_| is_open_to_guesses(block))?;
     let name = allocated.fact.task?;
     let Candidate { job, task } = match name {
-        TaskInPath::Step { .. } => last_placed(scene, name, allocated)?,
+        TaskInPath::Step { .. } => last_placed(scene, name, block, allocated)?,
         TaskInPath::Try { .. } => only_one_at_first_target(scene, name, block, allocated)?,
     };
     Some(Writer { job: Some(job.clone()), attempt: Some(task.attempt.clone()) })
 }
 
-fn candidates<'a>(scene: Scene<'_, 'a>, name: TaskInPath) -> impl Iterator<Item = Candidate<'a>> + use<'a> {
+fn candidates<'a>(
+    scene: Scene<'_, 'a>,
+    name: TaskInPath,
+    block: &'a Block,
+) -> impl Iterator<Item = Candidate<'a>> + use<'a> {
     let ledger = scene.ledger;
-    let jobs = ledger.numbered_jobs.iter().filter_map(|job| ledger.jobs.get_key_value(job));
-    jobs.flat_map(move |(job, entry)| {
+    let jobs = ledger.numbered_jobs.iter().filter(|job| block.may_be_written_by(job));
+    jobs.filter_map(|job| ledger.jobs.get_key_value(job)).flat_map(move |(job, entry)| {
         let tasks = entry.plan.tasks_numbered(name.number()).iter().filter(move |task| task.name == name);
         tasks.map(move |task| Candidate { job, task })
     })
 }
 
 /// Several jobs can have a task at one step. Of those that were placed in time, the last counts.
-fn last_placed<'a>(scene: Scene<'_, 'a>, name: TaskInPath, allocated: &Allocated) -> Option<Candidate<'a>> {
+fn last_placed<'a>(
+    scene: Scene<'_, 'a>,
+    name: TaskInPath,
+    block: &'a Block,
+    allocated: &Allocated,
+) -> Option<Candidate<'a>> {
     let allocated_at = scene.lookup.when(&allocated.moment);
-    candidates(scene, name)
+    candidates(scene, name, block)
         .max_by_key(|Candidate { job, task }| (task.placed_at <= allocated_at, task.placed_at, *job, &task.attempt))
 }
 
@@ -65,7 +74,7 @@ fn only_one_at_first_target<'a>(
     }
     // A scan's times are only when a log was last written, so they rule no task out.
     let is_timed = !scene.lookup.is_scanned(&allocated.moment.clock);
-    let mut running = candidates(scene, name).filter(|Candidate { task, .. }| {
+    let mut running = candidates(scene, name, block).filter(|Candidate { task, .. }| {
         let is_in_time = task.placed_at <= allocated_at && task.ended_at.is_none_or(|ended| allocated_at <= ended);
         task.host == *host && (is_in_time || !is_timed)
     });

@@ -199,10 +199,12 @@ fn sort_by_allocation(scene: Scene<'_, '_>, extents: &mut [Extent<'_>]) {
 
 /// Makes the writer of a file that nothing but its path is known of. It has no extents yet.
 fn of_file<'a>(first: &Allocated, teaches: bool) -> Writer<'a> {
+    // A job's jar or configuration is much the same in each folder that it passes through.
+    let is_data = first.fact.typical.is_none();
     Writer {
         task: None,
         kin: None,
-        topic: Some(series::of_folder(&first.fact.path, &first.fact.family)),
+        topic: is_data.then(|| series::of_folder(&first.fact.path, &first.fact.family)),
         family: Some(series::of_family(&first.fact.family)),
         input: 1.0,
         first_selectivity: first.fact.typical.map(Bytes::as_f64),

@@ -37,6 +37,8 @@ pub struct Clues<'s, 'a> {
     pub asked: BTreeSet<ShuffleId>,
     /// The stage's executors have surely read some shuffle.
     pub has_readings: bool,
+    /// An earlier stage has cached some partitions.
+    pub may_read_cache: bool,
     /// The number of hosts that the job has had tasks on.
     pub hosts: u64,
 }
@@ -170,7 +172,7 @@ impl<'s, 'a> Clues<'s, 'a> {
         for count in self.possible_counts_of_unknown_inputs(known.len(), unread) {
             if count > 0 {
                 inputs.extend(others.windows(count).map(|unknown| [&known, unknown].concat()));
-            } else if !known.is_empty() {
+            } else if !known.is_empty() || self.may_read_cache {
                 inputs.push(known.clone());
             }
         }
@@ -180,7 +182,11 @@ impl<'s, 'a> Clues<'s, 'a> {
     /// Lists how many inputs the stage may have beyond the `known` ones, the likeliest number first.
     fn possible_counts_of_unknown_inputs(&self, known: usize, unread: usize) -> Vec<usize> {
         if let Some(stage) = self.stage.filter(|stage| stage.has_all_parents) {
-            return vec![stage.parents.len().saturating_sub(known)];
+            let unknown = stage.parents.len().saturating_sub(known);
+            // The shuffles that a cached frame was made from stay among the parents of each stage that reads the frame, and
+            // are fetched only if it has been evicted (`DAGScheduler.getShuffleDependenciesAndResourceProfiles` in 4.3).
+            let least = if self.may_read_cache { unread.min(unknown) } else { unknown };
+            return (least..=unknown).take(TRIED_SHUFFLES + 1).collect();
         }
         if known > 0 {
             // It joins all that are waiting to be read, or has no other input, or joins one that was read before.
@@ -196,9 +202,10 @@ impl<'s, 'a> Clues<'s, 'a> {
 
     /// Lists the ways in which the stage may read some shuffles, where the driver's figures do not settle that.
     fn guessed(&self, sides: &[&Side<'a>]) -> Vec<Layout> {
+        let Some(first) = sides.first() else { return vec![Layout::nothing()] };
         let mut layouts = Vec::new();
         // A sort reads its input twice, and the driver says how only once.
-        layouts.extend(self.last_layouts.get(&sides[0].id).cloned());
+        layouts.extend(self.last_layouts.get(&first.id).cloned());
         let Some(tasks) = self.tasks() else {
             layouts.extend(self.guessed_without_driver(sides));
             return layouts;

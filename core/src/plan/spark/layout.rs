@@ -28,6 +28,11 @@ pub enum Layout {
 }
 
 impl Layout {
+    /// No task reads a shuffle.
+    pub fn nothing() -> Self {
+        Self::Union(Rc::default())
+    }
+
     /// Each task reads its own partition.
     pub fn plain(sides: &[&Side<'_>]) -> Self {
         Self::even(sides, sides.first().map_or(0, |side| side.partitions()))

@@ -25,6 +25,7 @@ pub fn choose_layouts<'a>(
     by_stage.sort_by_key(|side| side.stages.first());
     let mut evidence_by_stage = evidence(job, tasks);
     let mut last_layouts = FxHashMap::default();
+    let first_caching_task = job.objects.first_caching_task();
     let mut choices = BTreeMap::new();
     for (stage, first_task) in first_tasks(job, tasks) {
         let evidence = evidence_by_stage.remove(&stage).unwrap_or_default();
@@ -42,6 +43,7 @@ pub fn choose_layouts<'a>(
             last_layouts: &last_layouts,
             asked: sure.clone().filter_map(|evidence| evidence.reading.shuffle).collect(),
             has_readings: sure.count() > 0,
+            may_read_cache: first_caching_task.is_some_and(|task| task < first_task),
             hosts,
         };
         let Some(choice) = Chooser { stage, sides, tasks, clues: &clues, evidence: &evidence }.choose() else {
