@@ -12,6 +12,7 @@ tests:
       - { series: 'hadoopwatch_hosts{health="ok"}', values: 9x50 }
       - { series: 'hadoopwatch_hosts{health="silent"}', values: 0x6 1 1 0 0 1x40 }
       - { series: 'hadoopwatch_hosts{health="degraded"}', values: 1x4 0x10 2x35 }
+      - { series: 'hadoopwatch_lossy{host="w1",direction="send"}', values: _x10 1x40 }
       - { series: 'hadoopwatch_agent_problems_total{stage="line"}', values: 0+5x50 }
       - { series: 'hadoopwatch_agent_problems_total{stage="ring"}', values: 3x10 4+1x40 }
       - { series: 'hadoopwatch_volume_error_ratio{kind="export"}', values: 1x50 }
@@ -28,6 +29,7 @@ tests:
           - { labels: '{alertname="HadoopWatchSkewedShuffle"}', value: 1 }
           - { labels: '{alertname="HadoopWatchAgentMissing"}', value: 1 }
           - { labels: '{alertname="HadoopWatchHostDegraded"}', value: 1 }
+          - { labels: '{alertname="HadoopWatchHostLossy"}', value: 1 }
           - { labels: '{alertname="HadoopWatchEventsLost"}', value: 1 }
           - { labels: '{alertname="HadoopWatchAccuracyDrifting"}', value: 1 }
           - { labels: '{alertname="HadoopWatchControllerDown"}', value: 1 }

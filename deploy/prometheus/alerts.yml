@@ -37,6 +37,15 @@ groups:
           summary: Some hosts' figures are incomplete
           description: "`hadoopwatch status` names them, with the cause and what to do."
 
+      - alert: HadoopWatchHostLossy
+        expr: hadoopwatch_lossy > 0
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.host }} loses far more of the packets that it should {{ $labels.direction }} than other hosts do"
+          description: "`hadoopwatch peers --host {{ $labels.host }}` shows each of its paths."
+
       - alert: HadoopWatchEventsLost
         expr: >-
           increase(hadoopwatch_agent_problems_total{stage=~"ring|journal"}[10m]) > 0

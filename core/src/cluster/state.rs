@@ -184,9 +184,11 @@ impl Cluster {
     fn merge_block_fact(&mut self, block: &BlockName, fact: BlockFact, sequence: u64, moment: &Moment) {
         self.hosts.note_block_fact(&fact, moment);
         let named_job = || self.blocks.get(self.blocks.pools.id_of(block))?.named_writer()?.job.as_ref();
+        // A path can have an id that its writer has made up.
+        let names_known_job = || named_job().is_some_and(|job| self.jobs.contains_key(job));
         let new_sender = match &fact {
             BlockFact::Receipt(receipt)
-                if receipt.bytes.is_none() && (receipt.append.is_some() || named_job().is_none()) =>
+                if receipt.bytes.is_none() && (receipt.append.is_some() || !names_known_job()) =>
             {
                 Some(Socket { address: receipt.sender.clone(), port: receipt.sender_port })
             }
