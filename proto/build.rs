@@ -46,6 +46,7 @@ const SKIPPED: &[(&str, &str)] = &[
     ("FileBlocks.file_system", "Option::is_none"),
     ("LocatedBlock.pool", "Option::is_none"),
     ("Allocation.task_try", "Option::is_none"),
+    ("Allocation.usual_block_bytes", "Option::is_none"),
     ("Receipt.pool", "Option::is_none"),
     ("Receipt.append", "Option::is_none"),
     ("BlockCopy.pool", "Option::is_none"),

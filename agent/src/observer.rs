@@ -52,6 +52,8 @@ pub struct Observer<S> {
 struct Parser<S> {
     outlet: S,
     frameworks: Frameworks,
+    /// No line gives the block size, so that of the site's files goes with each allocation.
+    block_bytes: Option<u64>,
 }
 
 /// A log that may still grow.
@@ -90,13 +92,17 @@ impl<S: Sink> Observer<S> {
 impl<S: Outlet> Observer<S> {
     pub(crate) fn with_outlet(outlet: S) -> Self {
         Self {
-            parser: Parser { outlet, frameworks: Frameworks::default() },
+            parser: Parser { outlet, frameworks: Frameworks::default(), block_bytes: None },
             logs: BTreeMap::new(),
             behind: BTreeSet::new(),
             open: BTreeSet::new(),
             suspects: BTreeMap::new(),
             hints: None,
         }
+    }
+
+    pub(crate) fn set_block_bytes(&mut self, bytes: Option<u64>) {
+        self.parser.block_bytes = bytes;
     }
 
     /// Takes in one report from the probes or from inotify.
@@ -344,7 +350,10 @@ impl<S: Outlet> Parser<S> {
         let time_us = when.time_us;
         let cause = match line {
             Line::Text(text) => {
-                let mut put = |provenance, fact: Fact| {
+                let mut put = |provenance, mut fact: Fact| {
+                    if let Fact::Allocation(allocation) = &mut fact {
+                        allocation.usual_block_bytes = self.block_bytes;
+                    }
                     let age = when.past.map_or(Duration::ZERO, |past| past.age_of(text));
                     let is_wanted = if when.wants_only_ends {
                         matches!(&fact, Fact::Job(job) if job.state().has_ended())

@@ -18,6 +18,8 @@ const SEARCH_EAGERLY: Duration = Duration::from_secs(2);
 
 pub struct Roots {
     pub open: Vec<Arc<Root>>,
+    /// The block size in the site's files, as it was when a daemon or a configuration was last found.
+    pub(crate) block_bytes: Option<u64>,
     search: Search,
     findings: Findings,
     searched: Option<Instant>,
@@ -34,6 +36,7 @@ impl Roots {
     pub fn new(search: Search, source: &mut dyn Source) -> Result<Self> {
         let mut roots = Self {
             open: Vec::new(),
+            block_bytes: None,
             search,
             findings: Findings::default(),
             searched: None,
@@ -80,6 +83,9 @@ impl Roots {
                 .advice
                 .difference(&self.findings.advice)
                 .for_each(|advice| tracing::info!("{}", advice.escape_debug()));
+            if findings.sources != self.findings.sources {
+                self.block_bytes = self.search.block_bytes();
+            }
             self.awaited = findings.folders.iter().cloned().collect();
             self.awaited.sort_by(|one, other| one.path.cmp(&other.path));
             // A folder that the configuration no longer names is not missed.

@@ -208,6 +208,7 @@ impl<S: Outlet> Watcher<S> {
     fn find_new_roots(&mut self, source: &mut dyn Source) -> Vec<Arc<Root>> {
         let new = self.roots.look(source, |path, cause| self.observer.blame(path, cause, now_us()));
         self.metrics.folders.set(self.roots.open.len() as i64);
+        self.observer.set_block_bytes(self.roots.block_bytes);
         new
     }
 

@@ -7,8 +7,8 @@ mod script;
 use hadoopwatch::views::{Scope, dependencies, flows, priorities};
 use hadoopwatch_proto::Progress::{Killed, Running, Succeeded, Waiting};
 use hadoopwatch_proto::{
-    Allocation, BlockCopy, BlockOpened, BlockRead, Fact, FileBlocks, Job, Kind, LocatedBlock, Order, Piece, Rack,
-    Receipt, Relation, Split,
+    Allocation, Attempt, BlockCopy, BlockOpened, BlockRead, Fact, FileBlocks, Job, Kind, LocatedBlock, Order, Piece,
+    Progress, Rack, Receipt, Relation, Split, Step,
 };
 use proptest::prelude::*;
 use script::{JOB, Script, address, describe};
@@ -278,6 +278,76 @@ fn a_job_that_recurs_starts_from_its_last_runs_selectivity_even_after_that_has_e
     assert_eq!(script.exports(), [1000, 600]);
     script.forecaster.expire(script.now_us, std::time::Duration::ZERO);
     assert_eq!(script.exports(), [600]);
+}
+
+#[test]
+fn a_file_that_outgrows_the_guess_from_other_files_is_expected_to_fill_its_blocks() {
+    let mut script = Script::new();
+    let mut block = 0;
+    let mut write = |path: &str, sizes: &[u64]| {
+        for bytes in sizes {
+            block += 1;
+            let allocation =
+                Allocation { block, path: path.into(), targets: vec![address("b")], ..Allocation::default() };
+            script.say("c", Fact::Allocation(allocation)).receive(block, "a", "b", Some(*bytes));
+        }
+    };
+    write("/sales/1", &[4 * MIB, MIB + 1]);
+    // The first has the same folder as that, and the second only the same ending.
+    write("/sales/2", &[4 * MIB, 4 * MIB, 4 * MIB, 1]);
+    write("/stock/1", &[4 * MIB, 1]);
+    assert_eq!(script.exports()[2..], [4 * MIB, MIB + 1, 4 * MIB, 4 * MIB, 4 * MIB, 4 * MIB]);
+}
+
+#[test]
+fn the_sites_block_size_holds_until_a_full_block_has_been_seen() {
+    let mut script = Script::new();
+    for block in 1..=3 {
+        let targets = vec![address("b")];
+        let allocation = Allocation {
+            block,
+            path: "/big".into(),
+            targets,
+            usual_block_bytes: Some(8 * MIB),
+            ..Allocation::default()
+        };
+        script.say("c", Fact::Allocation(allocation)).receive(block, "a", "b", Some(4 * MIB));
+    }
+    assert_eq!(script.exports(), [8 * MIB, 4 * MIB, 4 * MIB]);
+}
+
+#[test]
+fn a_stages_tasks_learn_which_share_of_their_range_they_read() {
+    let mut script = Script::with_input(&["a"]);
+    script.say("a", Fact::Job(Job { job: JOB.into(), name: Some("report".into()), ..Job::default() }));
+    script.stage(0, 2, &[], None);
+    let task = |script: &mut Script, number: u32, state: Progress| {
+        let attempt = Attempt {
+            job: JOB.into(),
+            attempt: format!("task_{number}"),
+            state: state.into(),
+            host: Some("b".into()),
+            map: Some(number),
+            step: Some(Step { stage: 0, number, partition: Some(number), index: None }),
+            ..Attempt::default()
+        };
+        script.say("a", Fact::Attempt(attempt));
+    };
+    task(&mut script, 0, Running);
+    for column in [0..MIB, 5 * MIB..6 * MIB] {
+        let transfer = script.transfer("b", column, true);
+        script.say("a", Fact::BlockRead(BlockRead { pool: None, block: 1, transfer, line: None }));
+    }
+    task(&mut script, 0, Succeeded);
+    task(&mut script, 1, Running);
+
+    let flows = flows::rows(&Scope::of(&script.forecaster, None));
+    let size_for = |task: &str| {
+        let flow = flows.iter().find(|flow| flow.dst() == task && flow.remark() != "overrun").unwrap();
+        (flow.forecast_bytes, flow.low_bytes, flow.high_bytes)
+    };
+    assert_eq!(size_for("task_0"), (8 * MIB, None, None));
+    assert_eq!(size_for("task_1"), (2 * MIB, Some(MIB), Some(3 * MIB)));
 }
 
 #[test]

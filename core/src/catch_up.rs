@@ -136,6 +136,10 @@ impl CatchUp<'_> {
                 part.totals = Memo::default();
             }
         }
+        // What selective readers learn goes by their job's name, which may have just become known.
+        if entry.plan.wants.first().is_some_and(|want| want.is_selective) {
+            self.stale_imports.insert(id.clone());
+        }
         if entry.plan.wants != last_plan.wants {
             self.stale_imports.insert(id.clone());
             // A want can take a read from another job's, or leave it one.

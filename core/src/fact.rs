@@ -491,6 +491,8 @@ pub struct Allocation {
     pub family: Box<str>,
     /// This is the family's size until a file of it has been seen.
     pub typical: Option<Bytes>,
+    /// This is the size of a full block until one has been seen.
+    pub usual_block: Option<Bytes>,
     /// The path seems to name this task, in a job that it does not name.
     pub task: Option<TaskInPath>,
 }

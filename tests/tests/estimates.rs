@@ -25,9 +25,9 @@ fn forecast_of_one_run(estimates: &Path, day: i64) -> u64 {
         ..Allocation::default()
     };
     let receipt = Receipt { block: day, sender: address(0), bytes: Some(FILE_BYTES), ..Receipt::default() };
-    let mut events = agents(2);
-    events.extend([event(0, Fact::Allocation(allocation)), event(1, Fact::Receipt(receipt))]);
-    feed(&controller.url(), events);
+    feed(&controller.url(), agents(2));
+    feed(&controller.url(), [event(0, Fact::Allocation(allocation))]);
+    feed(&controller.url(), [event(1, Fact::Receipt(receipt))]);
 
     let forecast = controller.ask("flows")[0]["forecast_bytes"].as_u64().unwrap();
     controller.signal(Signal::TERM);

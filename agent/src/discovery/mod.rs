@@ -30,6 +30,7 @@ use self::programs::{Program, Service};
 pub(crate) use self::recognizer::{Recognizer, SPARK_WORKER, main_class};
 use self::site::Site;
 use crate::files::Root;
+use crate::hadoop::configuration;
 
 /// Where packages put the configuration. They are tried when nothing else names any.
 const USUAL: [(Framework, &str); 2] = [(Framework::Hadoop, "/etc/hadoop/conf"), (Framework::Spark, "/etc/spark/conf")];
@@ -165,8 +166,17 @@ impl Search {
         findings
     }
 
-    /// Reads the name services from the site's files. A setting of a running HDFS daemon's stands before a client's.
     pub(crate) fn name_services(&self) -> NameServices {
+        NameServices::of(&self.hdfs_settings())
+    }
+
+    /// Gives the size of a full block, if the site's files set one.
+    pub(crate) fn block_bytes(&self) -> Option<u64> {
+        configuration::bytes(self.hdfs_settings().get("dfs.blocksize")?.trim())
+    }
+
+    /// Reads the site's files. A setting of a running HDFS daemon's stands before a client's.
+    fn hdfs_settings(&self) -> Values {
         let mut confs = self.confs();
         confs.retain(|conf| conf.framework == Framework::Hadoop && (conf.is_given || self.is_discovering));
         // A configuration that the operator has named stands for the usual one.
@@ -183,7 +193,7 @@ impl Search {
             // `run` reports the files that cannot be read.
             settings.extend(Site::of(install, Service::Hdfs, &mut Findings::default()).expanded(install));
         }
-        NameServices::of(&settings)
+        settings
     }
 
     fn confs(&self) -> Vec<Conf> {

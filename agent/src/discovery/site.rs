@@ -18,7 +18,8 @@ const MAX_VALUE_BYTES: usize = 1 << 16;
 /// This stops files that include each other.
 const MAX_FILES: usize = 32;
 /// Each older name and its present one are a single setting.
-const RENAMED: [(&str, &str); 3] = [
+const RENAMED: [(&str, &str); 4] = [
+    ("dfs.block.size", "dfs.blocksize"),
     ("dfs.data.dir", "dfs.datanode.data.dir"),
     ("mapreduce.cluster.local.dir", "mapred.local.dir"),
     ("dfs.http.address", "dfs.namenode.http-address"),

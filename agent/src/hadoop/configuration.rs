@@ -187,6 +187,14 @@ fn attribute(tag: &BytesStart, name: &str) -> Result<Option<String>> {
     Ok(Some(attribute.unescape_value()?.into_owned()))
 }
 
+/// Reads a size, which may have a binary prefix, like `128m`.
+pub(crate) fn bytes(text: &str) -> Option<u64> {
+    let digits = text.trim_end_matches(char::is_alphabetic);
+    let power =
+        ["", "k", "m", "g", "t"].iter().position(|prefix| prefix.eq_ignore_ascii_case(&text[digits.len()..]))?;
+    digits.parse::<u64>().ok()?.checked_mul(1 << (10 * power)).filter(|bytes| *bytes > 0)
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -61,7 +61,7 @@ pub fn parse(file: &[u8]) -> Result<Job> {
             "mapreduce.job.user.name" | "user.name" => job.user = words(),
             "mapreduce.job.queuename" | "mapred.job.queue.name" => job.queue = words(),
             "mapreduce.job.reduces" | "mapred.reduce.tasks" => job.reduces = value.parse().ok(),
-            "dfs.blocksize" | "dfs.block.size" => job.block_bytes = bytes(value),
+            "dfs.blocksize" | "dfs.block.size" => job.block_bytes = configuration::bytes(value),
             "dfs.replication" => job.replicas = value.parse().ok(),
             "mapreduce.output.fileoutputformat.outputdir" | "mapred.output.dir" => output_scheme = scheme(value),
             "fs.defaultFS" | "fs.default.name" => default_scheme = scheme(value),
@@ -78,14 +78,6 @@ pub fn parse(file: &[u8]) -> Result<Job> {
 fn scheme(uri: &str) -> Option<String> {
     let (scheme, _) = uri.split_once(":/")?;
     scheme.bytes().all(|byte| byte.is_ascii_alphanumeric()).then(|| scheme.to_ascii_lowercase())
-}
-
-/// A number, perhaps with a binary prefix, like `128m`.
-fn bytes(text: &str) -> Option<u64> {
-    let digits = text.trim_end_matches(char::is_alphabetic);
-    let power =
-        ["", "k", "m", "g", "t"].iter().position(|prefix| prefix.eq_ignore_ascii_case(&text[digits.len()..]))?;
-    digits.parse::<u64>().ok()?.checked_mul(1 << (10 * power)).filter(|bytes| *bytes > 0)
 }
 
 #[cfg(test)]

@@ -57,8 +57,8 @@ fn allocation(block: &str, replicas: &str, path: &str) -> Option<Allocation> {
     let name = path.rsplit('/').next()?;
     let attempt = AttemptId::of_copy(name).or_else(|| AttemptId::in_path(Path::new(path)));
     let mentioned = ids::job_mentioned(path);
-    // Hadoop's input formats pass over such names, so they are not data.
-    let is_hidden = name.starts_with('_');
+    // Hadoop's input formats pass over such names (`FileInputFormat.hiddenFileFilter` in 3.5), so they are seldom data.
+    let is_hidden = name.starts_with(['_', '.']) || path.contains("/.staging/");
     let task_try = hive_task(path).filter(|_| attempt.is_none());
     let is_small = attempt.is_none() && task_try.is_none() && (mentioned.is_some() || is_hidden);
     let job = match &attempt {
@@ -76,6 +76,7 @@ fn allocation(block: &str, replicas: &str, path: &str) -> Option<Allocation> {
         step: attempt.as_ref().and_then(AttemptId::as_step),
         attempt: attempt.map(|id| id.text),
         family: family(path),
+        usual_block_bytes: None,
     })
 }
 
@@ -174,6 +175,9 @@ mod tests {
     fn data_is_not_taken_for_a_jobs_own_file() {
         let job = |path| allocation("7", "", path).map(|fact| (fact.job, fact.typical_bytes.is_some())).unwrap();
         assert_eq!(job("/data/job_20240101_01/part-0"), (None, false));
+        for path in ["/out/_SUCCESS", "/checkpoint/.metadata.7f.tmp", "/user/ann/.staging/_distcp1/fileList.seq"] {
+            assert_eq!(job(path), (None, true), "{path}");
+        }
         assert_eq!(job("/done/job_1798226318359_0001-root.jhist"), (Some("job_1798226318359_0001".into()), true));
     }
 }

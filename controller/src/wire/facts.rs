@@ -307,6 +307,7 @@ fn allocation(fact: &proto::Allocation) -> Allocation {
         writer: writer(fact.job.as_deref(), fact.attempt.as_deref()),
         family: fact.family.as_str().into(),
         typical: fact.typical_bytes.map(Bytes),
+        usual_block: fact.usual_block_bytes.filter(|bytes| *bytes > 0).map(Bytes),
         task: by_step.or(by_try),
     }
 }

@@ -237,6 +237,7 @@ pub fn allocation(path: &str, targets: &[&str]) -> Allocation {
         writer: Writer::default(),
         family: "part".into(),
         typical: None,
+        usual_block: None,
         task: None,
     }
 }

@@ -6,6 +6,7 @@ use rustc_hash::FxHashSet;
 use smallvec::SmallVec;
 
 use super::pairing::{Pairing, SeenRead};
+use super::selective;
 use crate::blocks::{Block, Chunk};
 use crate::derive::scene::{Each, Scene};
 use crate::flow::{Basis, End, Evidence, Flow, FlowId, Kind, Remark, Sending, Side, State};
@@ -88,13 +89,16 @@ pub fn unowned<'a>(scene: Scene<'_, 'a>, chunk: Chunk, each: &mut impl Each<'a>)
     ControlFlow::Continue(())
 }
 
-/// Gives what a job's remote overruns teach about later ones.
+/// Gives what a job's remote overruns and its selective reads teach about later ones.
 pub fn lessons<'a>(scene: Scene<'_, 'a>, job: &JobId, plan: &'a JobPlan) -> Vec<Lesson> {
     let mut lessons = Vec::new();
-    for wants in by_block(plan).filter(|wants| wants.iter().any(Want::is_overrun)) {
+    let may_teach = |want: &Want| want.is_overrun() || selective::may_teach(want);
+    for wants in by_block(plan).filter(|wants| wants.iter().any(may_teach)) {
         let Some((_, _, pairing)) = pairing_for(scene, wants) else { continue };
-        for pair in pairing.pairs.iter().filter(|pair| pair.job == job && pair.want.is_overrun()) {
-            if let Some(SeenRead { read, peer, .. }) = pair.seen
+        for pair in pairing.pairs.iter().filter(|pair| pair.job == job) {
+            lessons.extend(selective::lesson(scene, &pairing, pair));
+            if pair.want.is_overrun()
+                && let Some(SeenRead { read, peer, .. }) = pair.seen
                 && let Some(ended) = read.ended
                 && *peer != read.key.server
             {
@@ -158,6 +162,7 @@ fn forecast<'a>(
     let overrun =
         if has_overrun { scene.ledger.history.estimate(&Topic::Overrun, want.placement_received) } else { None };
     let overrun = overrun.map_or(FIRST_OVERRUN, |bytes| Bytes(bytes as u64));
+    let learnt = selective::expected(scene, job, want);
     let is_source_certain = seen.is_some() || likely.is_some_and(|likely| likely.is_only_candidate);
     let is_volume_certain = want.block.is_some() && !has_overrun && !want.is_selective;
     let offset = seen.map_or(Bytes(want.offset.0 / CHECKSUM_CHUNK * CHECKSUM_CHUNK), |seen| seen.read.key.offset);
@@ -168,7 +173,8 @@ fn forecast<'a>(
         src_host,
         dst_host: Some(&want.host),
         basis: Basis::exact_if(is_source_certain && is_volume_certain),
-        forecast: want.available.min(want.needed + overrun),
+        forecast: learnt.as_ref().map_or(want.available.min(want.needed + overrun), |learnt| learnt.bytes),
+        range: learnt.map(|learnt| learnt.range),
         observed,
         state,
         // A forecast that named another replica was none.

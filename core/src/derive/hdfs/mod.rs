@@ -4,6 +4,7 @@ pub mod imports;
 pub mod pairing;
 mod pipeline;
 pub mod pipelines;
+mod selective;
 mod series;
 pub mod task_in_path;
 mod task_inputs;

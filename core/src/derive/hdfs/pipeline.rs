@@ -93,7 +93,7 @@ impl<'a> Writing<'a> {
             attempt_id.is_some() || allocated.is_some_and(|allocated| allocated.moment.received < *ended)
         };
         let job_ended = job.and_then(|job| job.end_received()).filter(was_begun_by);
-        let full_block = || volumes::full_block(&scene.ledger.history, block.touched);
+        let full_block = || volumes::full_block(&scene.ledger.history, allocated, block.touched);
         let forecast = estimate.map_or_else(full_block, |estimate| estimate.bytes);
         Self {
             block,
@@ -267,7 +267,8 @@ impl<'p, 'a> Pipeline<'p, 'a> {
     /// Makes what all hops from another replica have in common.
     fn replication(&self, id: FlowId<'a>) -> Flow<'a> {
         let size = self.block.and_then(Block::size);
-        let full_block = || volumes::full_block(&self.scene.ledger.history, self.copy_stage().touched);
+        let full_block =
+            || volumes::full_block(&self.scene.ledger.history, self.writing.allocated(), self.copy_stage().touched);
         Flow {
             dst: Some(End::Block(self.id)),
             basis: Basis::exact_if(size.is_some()),

@@ -36,6 +36,11 @@ pub struct StepInputs<'j> {
     data_sets: FxHashMap<StageId, FxHashSet<u32>>,
 }
 
+/// Tells whether an attempt is a DistCp map, whose split is only a part of a list of files.
+pub fn is_copying(job: &Job, attempt: &Attempt) -> bool {
+    job.inputs.splits_of(attempt).any(|split| split.is_copy_listing())
+}
+
 impl<'j> StepInputs<'j> {
     pub fn new(job: &'j Job, plan: &'j JobPlan) -> Self {
         let mut shuffled: FxHashMap<&AttemptId, f64> = FxHashMap::default();
@@ -94,8 +99,7 @@ impl<'j> TaskInputs<'j> {
     pub fn of(&mut self, attempt: &Attempt) -> TaskInput {
         let Some(first) = attempt.reads.first() else {
             let splits = self.job.inputs.splits_of(attempt);
-            let is_copying = splits.clone().any(|split| split.is_copy_listing());
-            let bytes = if is_copying { None } else { splits.map(|split| split.bytes).max() };
+            let bytes = if is_copying(self.job, attempt) { None } else { splits.map(|split| split.bytes).max() };
             return TaskInput { bytes: bytes.unwrap_or_default().as_f64(), first_selectivity: 1.0 };
         };
         let mut bytes = 0.0;

@@ -3,8 +3,9 @@
 use rustc_hash::FxHashMap;
 
 use super::writers::{Kin, Writer};
+use crate::blocks::Allocated;
 use crate::fact::Bounds;
-use crate::history::{Guess, History, Sample, Timeline, Topic};
+use crate::history::{History, Sample, Timeline, Topic};
 use crate::ids::{AttemptId, BlockId};
 use crate::units::{Bytes, Micros};
 
@@ -43,9 +44,18 @@ struct Output {
     range: Option<Bounds>,
 }
 
+impl Output {
+    /// Files' sizes vary by orders of magnitude. So once a lone file has outrun its guess, or has filled a block and only
+    /// its ending is known, its next block is likelier to be full than anything else.
+    fn still_tells(&self, writer: &Writer<'_>, written: Bytes) -> bool {
+        !writer.is_lone_file() || written.is_zero() || self.range.is_some() && self.bytes > written
+    }
+}
+
 /// Gives the size of a full block, as the controller knew it at a time.
-pub fn full_block(history: &History, time: Micros) -> Bytes {
-    history.estimate(&Topic::FullBlock, time).map_or(DEFAULT_BLOCK, |bytes| Bytes(bytes as u64))
+pub fn full_block(history: &History, allocated: Option<&Allocated>, time: Micros) -> Bytes {
+    let seen = history.estimate(&Topic::FullBlock, time).map(|bytes| Bytes(bytes as u64));
+    seen.or(allocated.and_then(|allocated| allocated.fact.usual_block)).unwrap_or(DEFAULT_BLOCK)
 }
 
 /// The writers are of one job, or of none. What is still to be allocated is estimated by the history up to `described`.
@@ -54,7 +64,8 @@ pub fn full_block(history: &History, time: Micros) -> Bytes {
 pub fn estimate<'a>(writers: &[Writer<'a>], history: &History, described: Micros) -> Volumes<'a> {
     let mut samples: FxHashMap<&Kin, Vec<Sample>> = FxHashMap::default();
     for writer in writers {
-        if let (Some(kin), Some(sample)) = (&writer.kin, writer.selectivity()) {
+        let Some(sample) = writer.selectivity() else { continue };
+        for kin in writer.kin.iter().chain(&writer.wider_kin) {
             samples.entry(kin).or_default().push(sample);
         }
     }
@@ -82,9 +93,9 @@ impl Estimator<'_> {
         let mut has_reached_its_end = false;
         for extent in &writer.extents {
             let time = extent.allocated.moment.received;
-            let block = writer.block_bytes.unwrap_or_else(|| full_block(self.history, time));
+            let block = writer.block_bytes.unwrap_or_else(|| full_block(self.history, Some(extent.allocated), time));
             let room = block.times(extent.data_units());
-            let output = self.output(writer, time, time);
+            let output = self.output(writer, time, time).filter(|output| output.still_tells(writer, written));
             let bytes = output.map_or(room, |output| rest(output.bytes, written).min(room));
             // A writer that has passed the top of its range is like none before it.
             let range = match output.and_then(|output| output.range).filter(|range| range.most > written) {
@@ -116,15 +127,14 @@ impl Estimator<'_> {
     /// Gives a writer's whole expected output, by its own job's tasks up to one time or else by the history up to another.
     fn output(&self, writer: &Writer<'_>, own_time: Micros, history_time: Micros) -> Option<Output> {
         let of_input = |selectivity: f64| Bytes((selectivity * writer.input).round() as u64);
-        let own: Option<Guess> =
-            writer.kin.as_ref().and_then(|kin| self.own_selectivities.get(kin)?.guess_at(own_time));
-        if let Some(guess) = own.or_else(|| self.history.guess(writer.topic.as_ref()?, history_time)) {
+        let own = |kin: &Option<Kin>| self.own_selectivities.get(kin.as_ref()?)?.guess_at(own_time);
+        let earlier = || self.history.guess(writer.topic.as_ref()?, history_time);
+        if let Some(guess) = own(&writer.kin).or_else(earlier).or_else(|| own(&writer.wider_kin)) {
             let range = Bounds { least: of_input(guess.low()), most: of_input(guess.high()) };
             return Some(Output { bytes: of_input(guess.average), range: Some(range) });
         }
         // A task's own input says more of its output than other jobs' files do.
-        let has_input = matches!(writer.kin, Some(Kin::Stage { has_input: true, .. }));
-        let like_files = writer.family.as_ref().filter(|_| !has_input);
+        let like_files = writer.family.as_ref().filter(|_| writer.is_lone_file());
         let size = like_files.and_then(|family| self.history.estimate(family, history_time));
         let bytes = size.map(|size| Bytes(size.round() as u64)).or(writer.first_selectivity.map(of_input))?;
         Some(Output { bytes, range: None })

@@ -1,20 +1,21 @@
 //! Gathers allocated blocks by who writes them, and draws the lessons of those writers that have finished.
 //!
-//! A writer is a MapReduce task's attempt, or one file of a stage's task or of any other client. Its output is expected to be its input times the
-//! selectivity of earlier writers like it. A writer with no known input counts that as 1, so its selectivity is a size.
+//! A writer is a MapReduce task's attempt, or one file of a stage's task, of DistCp or of any other client. Its output is
+//! expected to be its input times the selectivity of earlier writers like it. A writer with no known input counts that as
+//! 1, so its selectivity is a size.
 
 use std::cell::LazyCell;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::series;
-use super::task_inputs::{StepInputs, TaskInput, TaskInputs};
+use super::task_inputs::{StepInputs, TaskInput, TaskInputs, is_copying};
 use crate::blocks::{Allocated, GROUP, Written};
 use crate::derive::scene::Scene;
 use crate::fact::{Progress, TaskInPath};
 use crate::history::{Lesson, Sample, Topic};
 use crate::ids::{AttemptId, BlockId, FilePath, JobId, PoolId, StageId};
-use crate::job::{Attempt, Job};
+use crate::job::Job;
 use crate::plan::JobPlan;
 use crate::units::{Bytes, Micros};
 
@@ -38,6 +39,8 @@ pub struct Writer<'a> {
     pub task: Option<Task<'a>>,
     /// The writers of one job that have the same kin learn from each other first.
     pub kin: Option<Kin>,
+    /// A stage's first file in a folder is taken to be like its files in other folders.
+    pub wider_kin: Option<Kin>,
     /// What the history knows of the selectivity of writers like this one.
     pub topic: Option<Topic>,
     /// What it knows of the size of any file with the same ending, which is the last resort.
@@ -68,7 +71,7 @@ pub enum Kin {
     /// A stage's task can write to several folders, one for each value of a partitioning column.
     Stage {
         stage: StageId,
-        folder: String,
+        folder: Option<String>,
         has_input: bool,
     },
 }
@@ -97,6 +100,11 @@ impl Extent<'_> {
 }
 
 impl Writer<'_> {
+    /// Tells whether it writes one file from an input of unknown size.
+    pub fn is_lone_file(&self) -> bool {
+        self.task.is_none() && !matches!(self.kin, Some(Kin::Stage { has_input: true, .. }))
+    }
+
     /// Gives the selectivity that the writer turned out to have, once it has finished.
     pub fn selectivity(&self) -> Option<Sample> {
         self.size().map(|size| Sample { value: size.value / self.input, ..size })
@@ -151,8 +159,13 @@ pub fn of_blocks<'a>(
         let is_hives = matches!(first.allocated.fact.task, Some(TaskInPath::Try { .. }));
         let found = if is_hives { scene.ledger.writers.get(&first.id) } else { None };
         let named = found.unwrap_or(&first.allocated.fact.writer);
-        let is_known = |id: &&AttemptId| job.and_then(|job| job.attempts.get(*id)).is_some_and(Attempt::is_logged);
-        match named.attempt.as_ref().filter(is_known).filter(|_| named.job.as_ref() == owner.map(|(id, _)| id)) {
+        // The files that one DistCp map copies have nothing to do with each other.
+        let has_one_output = |id: &&AttemptId| {
+            job.is_some_and(|job| {
+                job.attempts.get(*id).is_some_and(|attempt| attempt.is_logged() && !is_copying(job, attempt))
+            })
+        };
+        match named.attempt.as_ref().filter(has_one_output).filter(|_| named.job.as_ref() == owner.map(|(id, _)| id)) {
             Some(attempt) => by_attempt.entry(attempt).or_default().extend(extents),
             None => {
                 let mut writer = of_file(first.allocated, blocks.binary_search(&first.id).is_ok());
@@ -200,10 +213,11 @@ fn sort_by_allocation(scene: Scene<'_, '_>, extents: &mut [Extent<'_>]) {
 /// Makes the writer of a file that nothing but its path is known of. It has no extents yet.
 fn of_file<'a>(first: &Allocated, teaches: bool) -> Writer<'a> {
     // A job's jar or configuration is much the same in each folder that it passes through.
-    let is_data = first.fact.typical.is_none();
+    let is_data = first.fact.typical.is_none() || first.fact.writer.job.is_none();
     Writer {
         task: None,
         kin: None,
+        wider_kin: None,
         topic: is_data.then(|| series::of_folder(&first.fact.path, &first.fact.family)),
         family: Some(series::of_family(&first.fact.family)),
         input: 1.0,
@@ -221,7 +235,8 @@ fn of_step<'a>(file: Writer<'a>, first: &Allocated, job: &Job, stage: StageId, i
     let has_input = input > 0.0;
     Writer {
         topic: series::of_job(job, &["stage", &folder, &first.fact.family, input_word(has_input)]),
-        kin: Some(Kin::Stage { stage, folder, has_input }),
+        kin: Some(Kin::Stage { stage, folder: Some(folder), has_input }),
+        wider_kin: Some(Kin::Stage { stage, folder: None, has_input }),
         input: if has_input { input } else { 1.0 },
         first_selectivity: if has_input { Some(1.0) } else { file.first_selectivity },
         ..file
@@ -261,6 +276,7 @@ fn add_tasks<'a>(
         writers.push(Writer {
             task: Some(Task { attempt: id, is_announced }),
             kin: Some(Kin::Phase(phase)),
+            wider_kin: None,
             family: None,
             topic: topics.entry(phase).or_insert_with(|| series_of(job, phase)).clone(),
             input: if phase.have_input { bytes } else { 1.0 },
