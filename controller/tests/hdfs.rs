@@ -346,6 +346,8 @@ fn a_stages_tasks_learn_which_share_of_their_range_they_read() {
         let flow = flows.iter().find(|flow| flow.dst() == task && flow.remark() != "overrun").unwrap();
         (flow.forecast_bytes, flow.low_bytes, flow.high_bytes)
     };
+    assert_eq!(describe(&flows[0]), "blk_1 a > task_0 b: done 2097152/8388608");
+    assert!(flows.iter().all(|flow| flow.remark() != "unforeseen"));
     assert_eq!(size_for("task_0"), (8 * MIB, None, None));
     assert_eq!(size_for("task_1"), (2 * MIB, Some(MIB), Some(3 * MIB)));
 }

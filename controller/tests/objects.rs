@@ -6,11 +6,12 @@ mod script;
 
 use std::time::Duration;
 
-use hadoopwatch::views::{Scope, flows, traffic};
+use hadoopwatch::topology::Topology;
+use hadoopwatch::views::{Scope, flows, jobs, traffic};
 use hadoopwatch_proto::ObjectEvent::{Fetched, Found, Stored, Wanted};
 use hadoopwatch_proto::ObjectKind::{self, Broadcast, Cached};
 use hadoopwatch_proto::Progress::{Killed, Running, Succeeded};
-use hadoopwatch_proto::{Fact, Object, ObjectEvent, SocketSum, Sockets, TrafficRow};
+use hadoopwatch_proto::{Fact, Object, ObjectEvent, Question, SocketSum, Sockets, TrafficRow};
 
 use self::script::{JOB, Script, address};
 
@@ -95,6 +96,11 @@ fn a_flow_with_no_known_source_is_part_of_what_was_measured_and_not_added_to_it(
     script.say("b", Fact::Sockets(Sockets { number: 0, sums: vec![from("a", 700_000), from("c", 300_500)] }));
     let row = totals(&script);
     assert_eq!((row.sent_bytes(), row.sent_object_bytes(), row.sent_other_bytes()), (SIZE + 500, SIZE, 500));
+
+    script.task(1, (1, 1), Succeeded, "a").shuffle_index("a", 1, &[1]);
+    let topology = Topology::default();
+    let at_sender = Question { host: Some("a".into()), ..Question::default() };
+    assert_eq!(jobs::rows(&Scope::new(&script.forecaster, &topology, at_sender))[0].unforecast_bytes, Some(500));
 }
 
 #[test]

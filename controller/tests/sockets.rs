@@ -212,9 +212,16 @@ fn every_hop_of_a_block_is_its_writers_whichever_end_is_heard_first() {
             cluster.report("b", vec![of_daemon("DataNode", "c", PACKET + 40, 20)]);
             let own = format!("{owner}: 0+0+{}+{}", DATA + PACKET, PACKET - DATA);
             cluster.check(&["daemons hdfs DataNode: 0+0+0+60", &own]);
-            if writer.application.is_none() {
-                assert_eq!(cluster.traffic(Question { user: Some("bob".into()), ..Question::default() }), [own]);
+
+            // Each user's filter gives that user's rows as they are without it.
+            let of = |user: &str| Question { user: Some(user.into()), ..Question::default() };
+            assert_eq!(cluster.traffic(of(writer.user())), [own]);
+            assert_eq!(cluster.traffic(of("hdfs")), ["daemons hdfs DataNode: 0+0+0+60"]);
+            for view in [View::Flows, View::Matrix] {
+                assert_eq!(cluster.ask(view, of(writer.user())).len(), 2);
+                assert!(cluster.ask(view, of("eve")).is_empty());
             }
+            assert_eq!(cluster.ask(View::Jobs, of("ann")).len(), usize::from(writer.application.is_some()));
         }
     }
 }

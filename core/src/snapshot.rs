@@ -219,7 +219,7 @@ impl<'a> Account<'a> {
     }
 
     fn flows_of(self, part: Part<'a>, each: &mut Visit<'_, 'a>) -> ControlFlow<()> {
-        let user = self.job().and_then(|known| known.job.about.user.as_deref());
+        let user = self.id().and_then(|id| self.snapshot.user_of(id));
         let lookup = self.snapshot.lookup();
         part.flows(self.snapshot.scene(&lookup), Grain::Flows, &mut |flow| {
             each(&Flow { user: user.or(flow.user), ..*flow })

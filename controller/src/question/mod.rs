@@ -6,6 +6,8 @@ mod time;
 use clap::{Args, Subcommand, ValueEnum};
 use hadoopwatch_proto::{By, Order, Question, View};
 
+use crate::topology::NamedRange;
+
 pub use self::filter::Filter;
 pub use self::time::local;
 
@@ -91,7 +93,7 @@ pub enum Ask<X: Args> {
         #[arg(long, default_value = "job", value_parser = by(&[By::Job, By::User, By::Queue]))]
         by: By,
         /// A name for some addresses, like s3=192.0.2.0/24; may be repeated, and adds to the controller's
-        #[arg(long, value_name = "NAME=RANGE")]
+        #[arg(long, value_name = "NAME=RANGE", value_parser = NamedRange::checked)]
         range: Vec<String>,
         #[command(flatten)]
         query: Query<X>,

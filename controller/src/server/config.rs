@@ -91,7 +91,7 @@ pub struct ServeOptions {
     #[arg(long, value_name = "BYTES_PER_S")]
     uplink_rate: Option<f64>,
     /// A name for some addresses outside the cluster, like s3=192.0.2.0/24; may be repeated
-    #[arg(long, value_name = "NAME=RANGE")]
+    #[arg(long, value_name = "NAME=RANGE", value_parser = NamedRange::checked)]
     range: Vec<String>,
     /// A TOML file with these options
     #[arg(long, value_name = "FILE")]

@@ -29,6 +29,11 @@ impl FromStr for NamedRange {
 }
 
 impl NamedRange {
+    /// Gives back the text of an option, if it is a range.
+    pub fn checked(text: &str) -> Result<String> {
+        text.parse::<Self>().map(|_| text.to_owned())
+    }
+
     pub fn check_all(texts: &[String]) -> Result<()> {
         ensure!(texts.len() <= MAX_RANGES, "{} ranges, and the limit is {MAX_RANGES}", texts.len());
         texts.iter().try_for_each(|text| text.parse::<Self>().map(drop))

@@ -30,13 +30,15 @@ pub fn rows(scope: &Scope<'_>) -> Vec<JobRow> {
 
 fn row<'a>(known: &KnownJob<'a>, totals: Totals, scope: &Scope<'a>) -> JobRow {
     let snapshot = scope.snapshot();
-    let traffic = snapshot.has_measured().then(|| traffic_of(known, scope)).filter(|traffic| traffic.other.is_some());
+    // A filter would part a flow with an unknown end or another time from the bytes that were measured of it.
+    let traffic = snapshot.has_measured().then(|| traffic_of(known, &Scope::of(scope.forecaster, None)));
+    let traffic = traffic.filter(|traffic| traffic.other.is_some());
     let partly_blind = traffic.map(|traffic| traffic.is_partly_blind());
     let about = &known.job.about;
     JobRow {
         job: known.id.as_str().to_owned(),
         name: about.name.clone(),
-        user: about.user.clone(),
+        user: snapshot.user_of(known.id).map(str::to_owned),
         queue: about.queue.clone(),
         state: about.state.to_wire().into(),
         maps: about.maps,

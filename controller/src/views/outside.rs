@@ -24,7 +24,7 @@ pub(crate) fn rows(scope: &Scope<'_>) -> Vec<OutsideRow> {
     let mut counts: Vec<(Owner<'_>, Measured<'_>)> = Vec::new();
     for job in JobOwner::all(scope) {
         let measured = scope.measured(Some(job.id));
-        let owner = job.owner(&measured, by);
+        let owner = job.owner(scope);
         counts.extend(measured.into_iter().map(|one| (owner, one)));
     }
     if scope.may_admit_no_job() {

@@ -59,15 +59,11 @@ impl<'a> JobOwner<'a> {
         books.job(self.id, entries, measured)
     }
 
-    /// A job whose files name no user is that of the account that its processes run as.
-    pub fn owner(&self, measured: &[Measured<'a>], by: By) -> Owner<'a> {
+    pub fn owner(&self, scope: &Scope<'a>) -> Owner<'a> {
         let class = Class::Job.to_wire();
         let job = self.account.and_then(Account::job).map(|known| known.job);
-        match by {
-            By::User => {
-                let account = || measured.iter().filter_map(|one| one.user).min();
-                Owner { class, id: job.and_then(|job| job.about.user.as_deref()).or_else(account), name: None }
-            }
+        match scope.question.by() {
+            By::User => Owner { class, id: scope.snapshot().user_of(self.id), name: None },
             By::Queue => Owner { class, id: job.and_then(|job| job.queue()), name: None },
             _ => Owner { class, id: Some(self.id.as_str()), name: job.and_then(|job| job.about.name.as_deref()) },
         }

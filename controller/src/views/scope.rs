@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use hadoopwatch_core::flow::{End, Flow, Remark, Visit};
 use hadoopwatch_core::totals::Sum;
 use hadoopwatch_core::traffic::Measured;
-use hadoopwatch_core::{Account, Host, JobId, KnownJob, Micros, Snapshot};
+use hadoopwatch_core::{Account, Host, JobId, KnownJob, Micros, Name, Snapshot};
 use hadoopwatch_proto::{Kind, Question, State};
 
 use crate::forecast::Forecaster;
@@ -43,6 +43,11 @@ impl<'a> Scope<'a> {
     /// Drops the filter for kinds.
     pub(crate) fn of_any_kind(&self) -> Self {
         Self::new(self.forecaster, self.topology, Question { kinds: Vec::new(), ..self.question.clone() })
+    }
+
+    /// Drops the filter for users.
+    pub(crate) fn of_any_user(&self) -> Self {
+        Self::new(self.forecaster, self.topology, Question { user: None, ..self.question.clone() })
     }
 
     pub fn host(&self) -> Option<&str> {
@@ -101,20 +106,19 @@ impl<'a> Scope<'a> {
             Some(id) => Vec::from_iter(snapshot.job(&JobId::new(id))),
             None => snapshot.jobs().collect(),
         };
-        jobs.iter().filter(|known| self.is_wanted(known)).map(|known| known.account).collect()
+        let wanted = jobs.iter().filter(|known| self.is_wanted(known)).map(|known| known.account);
+        wanted.chain(self.may_admit_no_job().then(|| snapshot.unowned())).collect()
     }
 
     /// Gives the applications that pass the filters for jobs, of those that are known only by their sockets.
     pub(crate) fn bare_applications(&self) -> Vec<&'a JobId> {
-        let Question { job, user, queue, job_states, .. } = &self.question;
+        let Question { job, queue, job_states, .. } = &self.question;
         if queue.is_some() || !job_states.is_empty() {
             return Vec::new();
         }
         let snapshot = self.snapshot();
         let mut applications = snapshot.applications_without_account(job.as_deref().map(JobId::new).as_ref());
-        if user.is_some() {
-            applications.retain(|id| self.measured(Some(id)).iter().any(|one| one.user == user.as_deref()));
-        }
+        applications.retain(|id| self.admits_user_of(id));
         applications
     }
 
@@ -125,7 +129,15 @@ impl<'a> Scope<'a> {
     }
 
     pub(crate) fn admits_no_job(&self, user: Option<&str>) -> bool {
-        self.may_admit_no_job() && (self.question.user.is_none() || self.question.user.as_deref() == user)
+        self.may_admit_no_job() && self.admits_user(user)
+    }
+
+    pub(crate) fn admits_user_of(&self, job: &JobId) -> bool {
+        self.question.user.is_none() || self.admits_user(self.snapshot().user_of(job))
+    }
+
+    fn admits_user(&self, user: Option<&str>) -> bool {
+        self.question.user.is_none() || self.question.user.as_deref() == user
     }
 
     /// Gives what was measured of a job, or of what is no job's. Nothing passes a filter that sockets cannot follow.
@@ -182,9 +194,11 @@ impl<'a> Scope<'a> {
                 each(&Sum::of(flow));
                 ControlFlow::Continue(())
             });
-        } else if self.narrows_flows() {
+        } else if self.narrows_flows_of(account) {
             account.sums(|sum| {
-                let is_wanted = self.admits_kind(sum.kind.to_wire()) && self.admits_state(sum.state.to_wire());
+                let is_wanted = self.admits_kind(sum.kind.to_wire())
+                    && self.admits_state(sum.state.to_wire())
+                    && (account.id().is_some() || self.admits_user(sum.user.as_ref().map(Name::as_str)));
                 if is_wanted && self.admits_ends(sum.src_host.as_ref(), sum.dst_host.as_ref()) {
                     each(sum);
                 }
@@ -203,6 +217,7 @@ impl<'a> Scope<'a> {
         self.admits_kind(flow.kind.to_wire())
             && self.admits_state(flow.state.to_wire())
             && self.admits_ends(flow.src_host, flow.dst_host)
+            && (flow.job.is_some() || self.admits_user(flow.user))
             && self.question.attempt.as_deref().is_none_or(is_an_end)
             && (!self.has_span() || self.is_in_span(flow))
     }
@@ -222,7 +237,7 @@ impl<'a> Scope<'a> {
     }
 
     fn walk_account(&self, account: Account<'a>, each: &mut Visit<'_, 'a>) -> ControlFlow<()> {
-        if !self.narrows_flows() {
+        if !self.narrows_flows_of(account) {
             return account.flows(each);
         }
         let admitted =
@@ -234,10 +249,10 @@ impl<'a> Scope<'a> {
     }
 
     fn is_wanted(&self, known: &KnownJob<'_>) -> bool {
-        let Question { job, user, queue, job_states, .. } = &self.question;
+        let Question { job, queue, job_states, .. } = &self.question;
         let about = &known.job.about;
         job.as_ref().is_none_or(|wanted| wanted == known.id.as_str())
-            && (user.is_none() || *user == about.user)
+            && self.admits_user_of(known.id)
             && queue.as_ref().is_none_or(|wanted| known.job.queue() == Some(wanted.trim_start_matches("root.")))
             && (job_states.is_empty() || job_states.contains(&about.state.to_wire().into()))
     }
@@ -264,6 +279,11 @@ impl<'a> Scope<'a> {
 
     fn has_span(&self) -> bool {
         self.span() != (i64::MIN..i64::MAX)
+    }
+
+    /// The flows that are no job's have a user each.
+    fn narrows_flows_of(&self, account: Account<'_>) -> bool {
+        self.narrows_flows() || account.id().is_none() && self.question.user.is_some()
     }
 
     fn narrows_flows(&self) -> bool {

@@ -17,19 +17,23 @@ const UNATTRIBUTED: &str = "unattributed";
 
 /// The rows with the most pending bytes come first, and then those that have sent the most.
 pub fn rows(scope: &Scope<'_>) -> Vec<TrafficRow> {
-    // Sockets know no kinds, so all flows are set against them, and the kinds are picked afterwards.
-    let all_kinds = scope.of_any_kind();
+    // Sockets know no kinds, and a DataNode's carry all users' blocks. So all flows are set against them, and the kinds and
+    // the user are picked afterwards.
+    let whole = scope.of_any_kind().of_any_user();
     let by = scope.question.by();
-    let jobs = JobOwner::all(&all_kinds);
+    let jobs = JobOwner::all(&whole);
     let mut books = Books::new(scope.snapshot());
     let mut owners: Vec<(Owner<'_>, Traffic)> = Vec::with_capacity(jobs.len());
     for job in &jobs {
-        let measured = all_kinds.measured(Some(job.id));
-        if let Some(traffic) = job.traffic(&all_kinds, &measured, &mut books) {
-            owners.push((job.owner(&measured, by), traffic));
+        let measured = whole.measured(Some(job.id));
+        if let Some(traffic) = job.traffic(&whole, &measured, &mut books)
+            && scope.admits_user_of(job.id)
+        {
+            owners.push((job.owner(scope), traffic));
         }
     }
-    let shares = shares(&all_kinds, books);
+    let mut shares = shares(&whole, books);
+    shares.retain(|share| scope.admits_no_job(share.user.as_ref().map(Name::as_str)));
     for Share { class, user, daemon, traffic } in &shares {
         let owner = Owner::of_no_job(*class, user.as_ref().map(Name::as_str), daemon.as_ref().map(Name::as_str), by);
         owners.push((owner, *traffic));
@@ -57,9 +61,7 @@ fn shares<'a>(scope: &Scope<'a>, books: Books<'a>) -> Vec<Share> {
     }
     let mut entries = books.entries();
     scope.sums_of(scope.snapshot().unowned(), |sum| entries.add(sum));
-    let mut shares = books.rest(entries, &scope.measured(None));
-    shares.retain(|share| scope.admits_no_job(share.user.as_ref().map(Name::as_str)));
-    shares
+    books.rest(entries, &scope.measured(None))
 }
 
 /// Drops the kinds that were not asked for, and tells whether anything is left.

@@ -60,6 +60,19 @@ impl Snapshot {
         measured
     }
 
+    /// Gives a job's user. If no file names one, that is the account that its processes run as.
+    pub fn user_of(&self, job: &JobId) -> Option<&str> {
+        if let Some(user) = self.cluster.job(job).and_then(|job| job.about.user.as_deref()) {
+            return Some(user);
+        }
+        if !self.has_measured() {
+            return None;
+        }
+        let usage = self.cluster.sockets.usage(Some(&job.application()))?;
+        let lines = usage.values().flat_map(|lines| lines.keys());
+        lines.filter_map(|line| line.user.as_ref()).map(Name::as_str).min()
+    }
+
     /// Gives the applications of which nothing is known but their sockets, such as those of other frameworks.
     /// If only one is wanted, no other is looked at.
     pub fn applications_without_account(&self, wanted: Option<&JobId>) -> Vec<&JobId> {

@@ -14,7 +14,7 @@ use crate::history::{Lesson, Sample, Topic};
 use crate::hosts::Lookup;
 use crate::ids::{BlockId, Host, JobId};
 use crate::plan::{JobPlan, Want};
-use crate::units::{Bytes, Micros};
+use crate::units::{Bytes, Micros, earlier};
 
 /// A record reader finishes its last record beyond its split. Its client asks for the whole rest of that block, and the
 /// DataNode sends until the socket buffers are full. This is the estimate of that, until one has been seen.
@@ -40,9 +40,39 @@ struct LikelyReplica<'a> {
 #[derive(Clone, Copy)]
 enum Seen<'a> {
     Nothing,
-    Read(SeenRead<'a>),
-    /// A columnar reader has taken other parts of the block, and not the start of its range. Each is a flow of its own.
+    Reads(Reads<'a>),
+    /// Its host has read other parts of the block, which are credited to another task there.
     Elsewhere,
+}
+
+/// All that one want has read from one replica. A columnar reader makes a read for each column, and any other only one.
+#[derive(Clone, Copy)]
+struct Reads<'a> {
+    first: SeenRead<'a>,
+    /// The first read has had the want's whole range.
+    is_whole: bool,
+    bytes: Bytes,
+    started_at: Option<Micros>,
+    /// This is `None` while one of them is open.
+    ended_at: Option<Micros>,
+}
+
+impl<'a> Reads<'a> {
+    fn of(first: SeenRead<'a>, is_whole: bool, lookup: &Lookup<'_>) -> Self {
+        Self {
+            first,
+            is_whole,
+            bytes: first.read.bytes,
+            started_at: first.started_at,
+            ended_at: ended_at(&first, lookup),
+        }
+    }
+
+    fn add(&mut self, seen: &SeenRead<'a>, lookup: &Lookup<'_>) {
+        self.bytes += seen.read.bytes;
+        self.started_at = earlier(self.started_at, seen.started_at);
+        self.ended_at = self.ended_at.zip(ended_at(seen, lookup)).map(|(one, other)| one.max(other));
+    }
 }
 
 pub fn of_job<'a>(
@@ -60,18 +90,24 @@ pub fn of_job<'a>(
             continue;
         };
         for pair in pairing.pairs.iter().filter(|pair| pair.job == job) {
-            let seen = match pair.seen {
-                Some(seen) => Seen::Read(seen),
+            let mut reads: Option<Reads<'a>> = None;
+            for seen in pairing.reads_of(pair) {
+                match &mut reads {
+                    None => reads = Some(Reads::of(*seen, pair.seen.is_some() && seen.covers(pair.want), scene.lookup)),
+                    Some(reads) if reads.first.read.key.server == seen.read.key.server => reads.add(seen, scene.lookup),
+                    // A flow has one source, so what comes from another replica is a flow of its own.
+                    Some(_) => {
+                        let dst = Some(End::Attempt(&pair.want.map));
+                        each(&Flow { job: Some(job), dst, ..unforeseen(id, seen, scene.lookup) })?;
+                    }
+                }
+            }
+            let seen = match reads {
+                Some(reads) => Seen::Reads(reads),
                 None if pairing.has_selective_reads_for(pair.want) => Seen::Elsewhere,
                 None => Seen::Nothing,
             };
             each(&forecast(scene, job, pair.want, Some(block), seen))?;
-        }
-        for seen in &pairing.unclaimed {
-            if let Some(reader) = pairing.selective_reader(seen).filter(|reader| reader.job == job) {
-                let dst = Some(End::Attempt(&reader.want.map));
-                each(&Flow { job: Some(job), dst, ..unforeseen(id, seen, scene.lookup) })?;
-            }
         }
     }
     ControlFlow::Continue(())
@@ -137,13 +173,13 @@ fn forecast<'a>(
 ) -> Flow<'a> {
     let lookup = scene.lookup;
     let has_read_elsewhere = matches!(seen, Seen::Elsewhere);
-    let seen = if let Seen::Read(seen) = seen { Some(seen) } else { None };
+    let reads = if let Seen::Reads(reads) = seen { Some(reads) } else { None };
+    let seen = reads.map(|reads| reads.first);
     let likely = likely_replica(want, block, lookup);
     let src_host = seen.map(|seen| &seen.read.key.server).or(likely.map(|likely| likely.host));
     let is_watched = want.block.is_some() && src_host.is_some_and(|host| lookup.observes(host));
     let evidence = Evidence {
-        is_complete: seen
-            .is_some_and(|seen| seen.covers(want) && (seen.read.ended.is_some() || want.state.has_ended())),
+        is_complete: reads.is_some_and(|reads| reads.is_whole && (reads.ended_at.is_some() || want.state.has_ended())),
         is_withdrawn: want.state.is_dead(),
         is_over: want.state.has_ended(),
         // A reader whose last record ends with its split has no overrun. A local one may have bypassed the DataNode.
@@ -153,8 +189,8 @@ fn forecast<'a>(
         is_under_way: seen.is_some(),
     };
     let state = evidence.state();
-    let observed = match seen {
-        Some(seen) => Some(seen.read.bytes),
+    let observed = match reads {
+        Some(reads) => Some(reads.bytes),
         None => (has_read_elsewhere || is_watched && state != State::Done).then_some(Bytes::ZERO),
     };
 
@@ -179,8 +215,9 @@ fn forecast<'a>(
         state,
         // A forecast that named another replica was none.
         forecast_at: likely.filter(|likely| Some(likely.host) == src_host).map(|likely| likely.since),
-        started_at: seen.and_then(|seen| seen.started_at),
-        ended_at: seen.and_then(|seen| ended_at(&seen, lookup)),
+        started_at: reads.and_then(|reads| reads.started_at),
+        // A columnar reader may go on to its next column.
+        ended_at: reads.and_then(|reads| reads.ended_at).filter(|_| !want.is_selective || !state.is_open()),
         is_end_scanned: seen.is_some_and(|seen| lookup.is_scanned(&seen.read.key.server)),
         remark: if want.is_overrun() {
             Some(Remark::Overrun)

@@ -150,6 +150,13 @@ impl<'a> Pairing<'a> {
         self.pairs.iter().rfind(|pair| seen.may_be_part_of(pair.want))
     }
 
+    /// Gives all the reads that are credited to a want, the one at the start of its range first.
+    pub fn reads_of<'p>(&'p self, pair: &'p Pair<'a>) -> impl Iterator<Item = &'p SeenRead<'a>> {
+        let is_own = move |reader: &Pair<'a>| std::ptr::eq(reader, pair);
+        let further = if pair.want.is_selective { &self.unclaimed[..] } else { &[] };
+        pair.seen.iter().chain(further.iter().filter(move |seen| self.selective_reader(seen).is_some_and(is_own)))
+    }
+
     /// Tells whether any read of the block may have been a further one of a want's, whichever task it is credited to.
     pub fn has_selective_reads_for(&self, want: &Want) -> bool {
         self.unclaimed.iter().any(|seen| seen.may_be_part_of(want))
