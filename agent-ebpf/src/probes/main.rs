@@ -204,6 +204,12 @@ fn socket_changed(context: RawTracePointContext) -> i32 {
     0
 }
 
+#[raw_tracepoint(tracepoint = "inet_sock_set_state")]
+fn socket_backstop(context: RawTracePointContext) -> i32 {
+    sockets::backstop(context.arg(0), context.arg::<u32>(1) as u8, context.arg::<u32>(2) as u8);
+    0
+}
+
 #[expect(unsafe_code, reason = "the loader finds a program by its section and its name")]
 #[unsafe(no_mangle)]
 #[unsafe(link_section = "iter/task_file")]

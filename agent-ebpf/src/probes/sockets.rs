@@ -3,10 +3,11 @@
 //! | Program | Hook | Gives |
 //! |---|---|---|
 //! | `socket_changed` | the raw tracepoint `inet_sock_set_state` | a `Record`, in a ring buffer |
+//! | `socket_backstop` | the same, attached after it | the `Record`, if the kernel has passed over `socket_changed` |
 //! | `socket_held` | the iterator `task_file`, when the agent reads it | a `Held` for each open socket |
 
 use aya_ebpf::macros::map;
-use aya_ebpf::maps::{LruHashMap, PerCpuArray, RingBuf};
+use aya_ebpf::maps::{HashMap, LruHashMap, PerCpuArray, RingBuf};
 use hadoopwatch_ebpf::sockets::{Change, Held, Offsets, Process, Record, WAKE_EVERY_SECONDS, state};
 use zerocopy::FromZeros;
 
@@ -27,6 +28,10 @@ static SOCKET_RECORDS: RingBuf = RingBuf::with_byte_size(4096, 0);
 #[map]
 static CONNECTING: LruHashMap<u64, Process> = LruHashMap::with_max_entries(1, 0);
 
+/// The sockets whose change `socket_changed` has taken, until `socket_backstop` runs. No entry may be evicted.
+#[map]
+static TAKEN: HashMap<u64, u8> = HashMap::with_max_entries(1, 0);
+
 /// When the agent was last woken for each process, by its incarnation.
 #[map]
 static WOKEN_FOR: LruHashMap<u64, u64> = LruHashMap::with_max_entries(1, 0);
@@ -39,14 +44,38 @@ fn offsets() -> &'static Offsets {
     &socket_settings().offsets
 }
 
+#[inline(always)]
+pub fn changed(sock: u64, old_state: u8, new_state: u8) {
+    if is_of_interest(sock, new_state) && TAKEN.insert(sock, 0, 0).is_ok() {
+        follow(sock, old_state, new_state);
+    }
+}
+
+/// The kernel passes over a program that is already running on the processor, as when that run has been interrupted
+/// (`__bpf_trace_run`, Linux 6.1). A busy host would so lose a change every few minutes. This second program takes those.
+///
+/// A tracepoint calls its programs in the order of their attachment, and one socket has one change at a time.
+#[inline(always)]
+pub fn backstop(sock: u64, old_state: u8, new_state: u8) {
+    if !is_of_interest(sock, new_state) {
+        return;
+    }
+    if TAKEN.get_ptr(sock).is_some() {
+        let _ = TAKEN.remove(sock);
+    } else {
+        follow(sock, old_state, new_state);
+    }
+}
+
+#[inline(always)]
+fn is_of_interest(sock: u64, new_state: u8) -> bool {
+    matches!(new_state, state::SYN_SENT | state::LISTEN | state::ESTABLISHED | state::CLOSE) && is_ours(sock)
+}
+
 /// Only the changes to `SYN_SENT` and `LISTEN` surely happen in the owner's own call. At the first, the socket has no
 /// port yet (`tcp_v4_connect`, Linux 6.1), so the process is kept until the handshake ends.
 #[inline(always)]
-pub fn changed(sock: u64, old_state: u8, new_state: u8) {
-    let is_of_interest = matches!(new_state, state::SYN_SENT | state::LISTEN | state::ESTABLISHED | state::CLOSE);
-    if !is_of_interest || !is_ours(sock) {
-        return;
-    }
+fn follow(sock: u64, old_state: u8, new_state: u8) {
     let mut process = Process::default();
     if matches!(new_state, state::SYN_SENT | state::LISTEN) {
         Task(kernel::task()).describe(&mut process);

@@ -18,7 +18,11 @@ use super::{layout, load, refusal};
 /// This holds about 7,000 records, and a connection has two at each end.
 const RING_BYTES: u32 = 1 << 20;
 const MAX_HANDSHAKES: u32 = 8192;
+/// This many sockets can be in the middle of a change of state.
+const MAX_CHANGES: u32 = 1024;
 const MAX_PROCESSES: u32 = 4096;
+/// These must be attached in this order, and with no pause, since the second clears up after the first.
+const CHANGE_PROBES: [&str; 2] = ["socket_changed", "socket_backstop"];
 /// Only the file probes use these large maps.
 const UNUSED_MAPS: [&str; 7] = ["CALLS", "VERDICTS", "IGNORED", "RUNS", "OPENERS", "UNSENT", "WRITTEN"];
 
@@ -51,6 +55,7 @@ impl SocketProbes {
             .override_global("SOCKET_SETTINGS", socket_settings.as_bytes(), true)
             .map_max_entries("SOCKET_RECORDS", RING_BYTES)
             .map_max_entries("CONNECTING", MAX_HANDSHAKES)
+            .map_max_entries("TAKEN", MAX_CHANGES)
             .map_max_entries("WOKEN_FOR", MAX_PROCESSES);
         for name in UNUSED_MAPS {
             loader.map_max_entries(name, 1);
@@ -62,10 +67,14 @@ impl SocketProbes {
             .load("task_file", &Btf::from_sys_fs()?)
             .map_err(refusal::explain)
             .context("the kernel refused the iterator over open files")?;
-        let changes: &mut RawTracePoint =
-            programs.program_mut("socket_changed").context("a probe is missing")?.try_into()?;
-        changes.load().map_err(refusal::explain).context("the kernel refused the probe socket_changed")?;
-        changes.attach("inet_sock_set_state").context("cannot attach to inet_sock_set_state")?;
+        for name in CHANGE_PROBES {
+            let loaded = change_probe(&mut programs, name)?.load();
+            loaded.map_err(refusal::explain).with_context(|| format!("the kernel refused the probe {name}"))?;
+        }
+        for name in CHANGE_PROBES {
+            let attached = change_probe(&mut programs, name)?.attach("inet_sock_set_state");
+            attached.context("cannot attach to inet_sock_set_state")?;
+        }
 
         let mut map = |name| programs.take_map(name).with_context(|| format!("the probes have no map {name}"));
         let records = map("SOCKET_RECORDS")?.try_into()?;
@@ -112,6 +121,10 @@ impl AsFd for SocketProbes {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.records.as_fd()
     }
+}
+
+fn change_probe<'p>(programs: &'p mut Ebpf, name: &str) -> Result<&'p mut RawTracePoint> {
+    Ok(programs.program_mut(name).context("a probe is missing")?.try_into()?)
 }
 
 fn holders_program(programs: &mut Ebpf) -> Result<&mut Iter> {
