@@ -3,22 +3,27 @@
 use anyhow::{Result, ensure};
 
 use crate::judge::report::percent;
-use crate::judge::{Headline, Score, Verdict};
+use crate::judge::{Headline, Judged, Score, Verdict};
 
 pub struct Floors {
     foreseen: f64,
     /// This one is a ceiling.
     phantom: f64,
     owned: f64,
-    /// Each is a kind of flow, and the share of its payload that must be foreseen, with nothing set apart.
+    /// Each is a kind of flow, and the share of its payload that must be foreseen.
     kinds: &'static [(&'static str, f64)],
 }
 
-pub const TERASORT: Floors =
-    Floors { foreseen: 0.8, phantom: 0.15, owned: 0.9, kinds: &[("import", 0.3), ("shuffle", 0.9), ("export", 0.9)] };
+/// These leave room for one speculative reducer that is killed.
+pub const TERASORT: Floors = Floors {
+    foreseen: 0.88,
+    phantom: 0.15,
+    owned: 0.96,
+    kinds: &[("import", 0.9), ("shuffle", 0.98), ("export", 0.9)],
+};
 
-/// Spark's broadcasts and jars are not forecast, and count only against the whole.
-pub const SPARK: Floors = Floors { foreseen: 0.9, phantom: 0.05, owned: 0.9, kinds: &[("shuffle", 0.95)] };
+/// This demo's broadcasts are too small to be forecast. They and its jar count only against the whole.
+pub const SPARK: Floors = Floors { foreseen: 0.95, phantom: 0.03, owned: 0.99, kinds: &[("shuffle", 0.97)] };
 
 impl Floors {
     pub fn check(&self, verdict: &Verdict) -> Result<()> {
@@ -28,14 +33,19 @@ impl Floors {
         let phantom = headline.phantom();
         ensure!(phantom <= self.phantom, "Phantom is {}, which is over {}", percent(phantom), percent(self.phantom));
         for (kind, floor) in self.kinds {
-            at_least(
-                &format!("the foreseen share of {kind} flows"),
-                Score::of(verdict.all_of_kind(kind)).foreseen(),
-                *floor,
-            )?;
+            let score = Score::of(verdict.of_kind(kind).filter(|flow| !is_plain_read(flow)));
+            // It is chance whether any map reads from another host.
+            if *kind != "import" || score.flows > 0 {
+                at_least(&format!("the foreseen share of {kind} flows"), score.foreseen(), *floor)?;
+            }
         }
         Ok(())
     }
+}
+
+/// TeraSort's client samples the input, and a NodeManager downloads the jar. No file foretells those reads.
+fn is_plain_read(flow: &Judged) -> bool {
+    flow.kind == "import" && flow.wire.as_ref().is_some_and(|wire| wire.task.is_none())
 }
 
 /// A share that could not be measured fails too.

@@ -4,6 +4,7 @@
 #![cfg(test)]
 
 mod answers;
+mod columns;
 mod commands;
 mod comparison;
 mod configuration;

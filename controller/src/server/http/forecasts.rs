@@ -172,12 +172,12 @@ impl<'a> Figures<'a> {
 
 /// Only a host that is blamed has a series, so that a large cluster's scrape stays small.
 fn of_losses(scope: &Scope<'_>, gauges: &Gauges) -> Result<()> {
-    let help = "1 for a host whose packets are lost far more often than its like's.";
+    let help = "1 for a host whose packets are lost far more often than its like's, and 0 for one whose are not.";
     let add = gauges.family("lossy", &["direction", "host"], help)?;
     let losses = Losses::of(scope);
     for (direction, verdicts) in DIRECTIONS.into_iter().zip([losses.senders, losses.receivers]) {
-        for (host, _) in verdicts.into_iter().filter(|(_, verdict)| *verdict == Verdict::Lossy) {
-            add(&[direction, host.as_str()], 1.0);
+        for (host, verdict) in verdicts {
+            add(&[direction, host.as_str()], f64::from(verdict == Verdict::Lossy));
         }
     }
     Ok(())
