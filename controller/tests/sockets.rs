@@ -137,7 +137,8 @@ fn what_a_server_sends_is_the_jobs_that_asked_and_counts_once() {
 
 #[test]
 fn a_job_has_sent_no_more_than_was_measured_unless_counts_are_missing() {
-    let harms: [(fn(&mut Counted), u64); 6] = [
+    type Harm = fn(&mut Counted);
+    let harms: [(Harm, u64); 6] = [
         (|_| {}, 400),
         (|cluster| cluster.beat("b", Some(Counting { sees_closes: true, lost: 1 })), 1000),
         (|cluster| cluster.beat("b", Some(Counting { sees_closes: false, lost: 0 })), 1000),

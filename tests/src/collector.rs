@@ -11,6 +11,9 @@ use tonic::transport::Server;
 use tonic::transport::server::TcpIncoming;
 use tonic::{Response, Status, Streaming};
 
+/// The stream on which a controller speaks to an agent.
+type Requests = mpsc::Sender<Result<Request, Status>>;
+
 pub struct Collector {
     pub url: String,
     service: Service,
@@ -21,7 +24,7 @@ pub struct Collector {
 struct Service {
     facts: Arc<Mutex<Vec<Fact>>>,
     /// This leads to the agent whose stream is open.
-    requests: Arc<Mutex<Option<mpsc::Sender<Result<Request, Status>>>>>,
+    requests: Arc<Mutex<Option<Requests>>>,
 }
 
 impl Collector {

@@ -33,8 +33,11 @@ fn described(fixture: &Fixture) -> Vec<String> {
     let problems = status::rows(&Scope::of(&forecaster, None)).into_iter().filter_map(|host| host.last_problem);
     let flows = flows::rows(&Scope::of(&forecaster, None)).into_iter().map(|flow| {
         assert_eq!((flow.started_at_ms, flow.ended_at_ms), (None, None), "a scan knows no times: {flow:?}");
-        let forecast_bytes = if flow.hop.is_some() { 0 } else { flow.forecast_bytes };
-        format!("{:?}", FlowRow { id: String::new(), forecast_bytes, ..flow })
+        let mut flow = FlowRow { id: String::new(), ..flow };
+        if flow.hop.is_some() {
+            flow = FlowRow { forecast_bytes: 0, low_bytes: None, high_bytes: None, ..flow };
+        }
+        format!("{flow:?}")
     });
     let mut rows: Vec<String> = flows.chain(problems).collect();
     rows.sort();

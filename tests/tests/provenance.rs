@@ -45,7 +45,8 @@ fn fixture_names() -> Vec<String> {
     names
 }
 
-/// Takes out what the release did not read: each master's queue, pools, file systems, and one master's final status.
+/// Takes out what the release did not read: each master's queue, Spark's objects, pools, file systems, and one
+/// master's final status.
 fn remove_what_is_new(entries: &mut Vec<Entry>) {
     fn jobs_own_word(Entry { event, .. }: &Entry) -> Option<&Job> {
         let Some(Fact::Job(about)) = &event.fact else { return None };
@@ -53,6 +54,7 @@ fn remove_what_is_new(entries: &mut Vec<Entry>) {
     }
     let is_queue = |about: &Job| about.job.starts_with("job_") && about.queue.is_some() && about.name.is_none();
     entries.retain(|entry| !jobs_own_word(entry).is_some_and(is_queue));
+    entries.retain(|entry| !matches!(entry.event.fact, Some(Fact::Object(_))));
 
     for Entry { event, .. } in entries.iter_mut() {
         match &mut event.fact {

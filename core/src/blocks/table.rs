@@ -131,7 +131,7 @@ impl Blocks {
             }
             BlockFact::Receipt(receipt) => self.touch(id, moment, |block| block.receive(receipt, moment)),
             BlockFact::Inflow { sender, inflow } => {
-                self.touch(id, moment, |block| block.flow_in(sender, inflow, moment))
+                self.touch(id, moment, |block| block.flow_in(sender, inflow, moment));
             }
             BlockFact::Copy(copy) => self.touch(id, moment, |block| block.copy(copy, moment)),
             BlockFact::Opened { size } => self.touch(id, moment, |block| block.open(size, moment)),
