@@ -1,11 +1,18 @@
 //! The kernel's tasks, under the ids that they have in the agent's pid namespace.
 
-use hadoopwatch_ebpf::sockets::{Offsets, Process};
+use hadoopwatch_ebpf::sockets::{ANCESTORS, Offsets, Process};
 
 use crate::kernel::{field, socket_settings};
 
-/// The agent's pid namespace is found if it is nested less deeply than this.
-const MAX_LEVELS: u32 = 8;
+/// Writes a loop out. As real loops, those below are too complex for the verifiers of Linux 5.10 and 6.1.
+macro_rules! unrolled {
+    (for $name:ident in [$($value:literal),*] $body:block) => {
+        $({
+            let $name = $value;
+            $body
+        })*
+    };
+}
 
 #[inline(always)]
 fn offsets() -> &'static Offsets {
@@ -21,17 +28,30 @@ impl Task {
     #[inline(always)]
     pub fn describe(self, process: &mut Process) {
         let mut task = self.leader();
-        let Some(level) = (0..MAX_LEVELS).find(|level| task.id_at(*level) != 0) else { return };
+        let Some(level) = task.agents_level() else { return };
         // The start is in nanoseconds, and the other number goes up at each `execve` (`begin_new_exec`, Linux 6.1).
         let started_ns: u64 = field(task.0, offsets().task_start_time);
         process.incarnation = started_ns.wrapping_add(field(task.0, offsets().task_self_exec_id));
-        for id in &mut process.ids {
-            *id = task.id_at(level);
-            if *id == 0 {
+        process.ids[0] = task.id_at(level);
+        const { assert!(ANCESTORS == 6) };
+        unrolled!(for generation in [1, 2, 3, 4, 5, 6] {
+            task = Self(field(task.0, offsets().task_real_parent)).leader();
+            process.ids[generation] = task.id_at(level);
+            if process.ids[generation] == 0 {
                 return;
             }
-            task = Self(field(task.0, offsets().task_real_parent)).leader();
-        }
+        });
+    }
+
+    /// Gives the depth of the agent's pid namespace, if the task is in or beneath it and that is under eight.
+    #[inline(always)]
+    fn agents_level(self) -> Option<u32> {
+        unrolled!(for level in [0, 1, 2, 3, 4, 5, 6, 7] {
+            if self.id_at(level) != 0 {
+                return Some(level);
+            }
+        });
+        None
     }
 
     #[inline(always)]
