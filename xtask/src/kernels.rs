@@ -15,6 +15,9 @@ use crate::shell::{Run, cargo, step};
 /// Each guest takes a core and 2 GB.
 const GUESTS_AT_ONCE: usize = 2;
 
+/// A real host loads these by itself when the agent first asks sock_diag. A guest has no modprobe.
+const MODULES: [&str; 2] = ["inet_diag", "tcp_diag"];
+
 /// Lockdown cannot be lifted, so it comes last. The agent has to name it with and without securityfs.
 const TRIAL: &str = r#"
 check_names_lockdown() {
@@ -28,6 +31,8 @@ if grep -q lockdown=confidentiality /proc/cmdline; then
     check_names_lockdown
     exit
 fi
+insmod "$modules/inet_diag"
+insmod "$modules/tcp_diag"
 /probes --include-ignored --test-threads 1
 /agent check --watch /tmp
 mount -t securityfs securityfs /sys/kernel/security
@@ -70,7 +75,7 @@ pub fn run(options: &Options) -> Result<()> {
         for kernel in &kernels {
             kernel.image()?;
         }
-        let guest = guest(arch)?;
+        let guest = guest(arch, &kernels)?;
         for batch in kernels.chunks(GUESTS_AT_ONCE) {
             std::thread::scope(|scope| {
                 let boots: Vec<_> = batch.iter().map(|kernel| scope.spawn(|| test(&guest, kernel))).collect();
@@ -86,16 +91,23 @@ pub fn run(options: &Options) -> Result<()> {
 
 fn test(guest: &Guest, kernel: &Kernel) -> Result<()> {
     step(&format!("testing the probes on Linux {}", kernel.name), || {
-        let printed = guest.boot(kernel, "")?;
+        let printed = guest.boot(kernel, &format!("modules=/modules/{}", kernel.name))?;
         fs::write(guest.root.with_file_name(format!("{}.log", kernel.name)), &printed)?;
         ensure!(!printed.contains("ok. 0 passed"), "no test ran:\n{printed}");
         Ok(())
     })
 }
 
-fn guest(arch: Arch) -> Result<Guest> {
+fn guest(arch: Arch, kernels: &[&Kernel]) -> Result<Guest> {
     let guest = Guest::new("probes", arch, &format!("uname -a\nsh -e /trial.sh && echo {PASSED}"))?;
     fs::write(guest.root.join("trial.sh"), TRIAL)?;
+    for kernel in kernels {
+        let folder = guest.root.join("modules").join(kernel.name);
+        fs::create_dir_all(&folder)?;
+        for name in MODULES {
+            fs::copy(kernel.module(name)?, folder.join(name))?;
+        }
+    }
     match arch {
         Arch::Amd64 => guest.shell(
             r#"strip -o probes "$1"; strip -o agent "$2"

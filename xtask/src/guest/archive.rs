@@ -27,12 +27,20 @@ pub struct Archive {
 impl Archive {
     /// The image of the newest kernel that a metapackage stands for.
     pub fn kernel(self, metapackage: &str) -> Result<PathBuf> {
-        self.cached(metapackage, |file| {
-            let depends = self.apt("apt-cache").args(["depends", metapackage]).text()?;
-            let mut names = depends.lines().filter_map(|line| line.trim().strip_prefix("Depends: "));
-            let package = names.find(|name| name.starts_with("linux-image-")).context("it depends on no kernel")?;
-            self.extract(package, "./boot/vmlinuz-*", file)
-        })
+        self.cached(metapackage, |file| self.extract_of_kernel(metapackage, "./boot/vmlinuz-*", file))
+    }
+
+    /// Gives one of that kernel's modules, which may be compressed.
+    pub fn module(self, metapackage: &str, name: &str) -> Result<PathBuf> {
+        let pattern = format!("*/{name}.ko*");
+        self.cached(&format!("{metapackage}-{name}"), |file| self.extract_of_kernel(metapackage, &pattern, file))
+    }
+
+    fn extract_of_kernel(self, metapackage: &str, pattern: &str, file: &Path) -> Result<()> {
+        let depends = self.apt("apt-cache").args(["depends", metapackage]).text()?;
+        let mut names = depends.lines().filter_map(|line| line.trim().strip_prefix("Depends: "));
+        let package = names.find(|name| name.starts_with("linux-image-")).context("it depends on no kernel")?;
+        self.extract(package, pattern, file)
     }
 
     pub fn busybox(self) -> Result<PathBuf> {

@@ -85,6 +85,10 @@ impl Kernel {
     pub fn image(&self) -> Result<PathBuf> {
         Archive { suite: self.suite, arch: self.arch }.kernel(self.metapackage)
     }
+
+    pub fn module(&self, name: &str) -> Result<PathBuf> {
+        Archive { suite: self.suite, arch: self.arch }.module(self.metapackage, name)
+    }
 }
 
 pub struct Guest {
