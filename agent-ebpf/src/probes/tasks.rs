@@ -35,11 +35,11 @@ impl Task {
         process.ids[0] = task.id_at(level);
         const { assert!(ANCESTORS == 6) };
         unrolled!(for generation in [1, 2, 3, 4, 5, 6] {
-            task = Self(field(task.0, offsets().task_real_parent)).leader();
-            process.ids[generation] = task.id_at(level);
-            if process.ids[generation] == 0 {
+            if process.ids[generation - 1] == 0 {
                 return;
             }
+            task = Self(field(task.0, offsets().task_real_parent)).leader();
+            process.ids[generation] = task.id_at(level);
         });
     }
 
