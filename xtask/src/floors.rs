@@ -14,7 +14,7 @@ pub struct Floors {
     kinds: &'static [(&'static str, f64)],
 }
 
-/// These leave room for one speculative reducer that is killed.
+/// These lie further below the demo's figures than Spark's do, since Hadoop may start speculative attempts and kill them.
 pub const TERASORT: Floors = Floors {
     foreseen: 0.88,
     phantom: 0.15,

@@ -170,7 +170,7 @@ impl<'a> Figures<'a> {
     }
 }
 
-/// Only a host that is blamed has a series, so that a large cluster's scrape stays small.
+/// A host with too little traffic for a verdict has no series.
 fn of_losses(scope: &Scope<'_>, gauges: &Gauges) -> Result<()> {
     let help = "1 for a host whose packets are lost far more often than its like's, and 0 for one whose are not.";
     let add = gauges.family("lossy", &["direction", "host"], help)?;
